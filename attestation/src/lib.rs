@@ -1,0 +1,1 @@
+//! Evidence, platforms and the admission handshake of Recipe.

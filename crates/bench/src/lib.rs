@@ -1,0 +1,1 @@
+//! A load generator for Recipe and other RESP servers.

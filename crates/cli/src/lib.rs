@@ -1,0 +1,1 @@
+//! The recipe command, also as a library.

@@ -1,0 +1,1 @@
+//! Transports that carry Recipe's sealed frames.
