@@ -1,0 +1,12 @@
+//! Non-blocking TCP for a single task that serves many connections.
+
+mod address;
+mod listener;
+mod ready;
+mod socket;
+mod socket_set;
+
+pub use address::Address;
+pub use listener::Listener;
+pub use socket::Socket;
+pub use socket_set::SocketSet;
