@@ -17,11 +17,14 @@ pub enum Error {
     /// The target lists no address.
     #[error("there is no server to measure; give at least one address")]
     NoAddress,
-    /// A server could not be reached.
+    /// A server could not be reached, trusted or understood.
     #[error(transparent)]
     Connect(#[from] recipe_client::Error),
     /// The keys could not be stored.
-    #[error("cannot preload the keys, so check that the server takes writes: {cause}")]
+    #[error(
+        "cannot preload the keys: {cause}; \
+         check that the server takes writes, and whether it expects TLS"
+    )]
     Preload {
         /// The failure, with the server's address.
         cause: String,

@@ -131,11 +131,7 @@ impl Options {
             in_flight * value_bytes,
             MAX_IN_FLIGHT_BYTES,
         )?;
-        at_most(
-            "--keys times --value-size",
-            self.keys as u64 * value_bytes,
-            MAX_DATA_BYTES,
-        )
+        at_most("--keys times --value-size", self.keys as u64 * value_bytes, MAX_DATA_BYTES)
     }
 }
 
@@ -209,11 +205,7 @@ mod tests {
 
     #[test]
     fn large_but_sensible_workloads_are_accepted() {
-        for line in [
-            "--keys 10000000",
-            "--value-size 1048576",
-            "--connections 1000",
-        ] {
+        for line in ["--keys 10000000", "--value-size 1048576", "--connections 1000"] {
             assert!(parse(line).is_ok(), "{line}");
         }
     }

@@ -162,10 +162,7 @@ impl fmt::Display for Latency {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [p50, p99, p999, max] =
             [self.p50_us, self.p99_us, self.p999_us, self.max_us].map(|micros| micros / 1000.0);
-        write!(
-            f,
-            "p50 {p50:.3} ms, p99 {p99:.3} ms, p99.9 {p999:.3} ms, max {max:.3} ms"
-        )
+        write!(f, "p50 {p50:.3} ms, p99 {p99:.3} ms, p99.9 {p999:.3} ms, max {max:.3} ms")
     }
 }
 

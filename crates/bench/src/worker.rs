@@ -70,10 +70,13 @@ impl Shared {
 }
 
 /// Why a batch was not wholly correct. The tally has already counted it.
-struct Setback {
-    cause: String,
-    /// Whether the same batch might succeed on a new connection.
-    transient: bool,
+enum Setback {
+    /// The same batch might succeed on a new connection.
+    Transient(String),
+    /// The server refused a request for good, or answered it wrongly.
+    Rejected(String),
+    /// The two sides cannot understand or trust each other.
+    Incompatible(recipe_client::Error),
 }
 
 pub(crate) struct Worker {
@@ -102,12 +105,15 @@ impl Worker {
     pub(crate) async fn preload(mut self, bar: ProgressBar) -> Result<Self, Error> {
         while let Some(keys) = self.shared.claim_keys() {
             self.batch.clear();
-            self.batch
-                .extend(keys.map(|number| Request::Set(Key::new(number))));
+            self.batch.extend(keys.map(|number| Request::Set(Key::new(number))));
             let deadline = Instant::now() + self.shared.options.timeout;
-            while let Err(Setback { cause, transient }) = self.run_batch().await {
-                if !transient || Instant::now() >= deadline {
-                    return Err(Error::Preload { cause });
+            while let Err(setback) = self.run_batch().await {
+                match setback {
+                    Setback::Transient(_) if Instant::now() < deadline => {}
+                    Setback::Transient(cause) | Setback::Rejected(cause) => {
+                        return Err(Error::Preload { cause });
+                    }
+                    Setback::Incompatible(error) => return Err(error.into()),
                 }
             }
             bar.inc(self.batch.len() as u64);
@@ -120,8 +126,7 @@ impl Worker {
         while !self.shared.stopping.get() {
             let draw = |_| self.shared.workload.draw(&mut self.rng);
             self.batch.clear();
-            self.batch
-                .extend((0..self.shared.options.pipeline).map(draw));
+            self.batch.extend((0..self.shared.options.pipeline).map(draw));
             let _already_counted = self.run_batch().await;
         }
     }
@@ -134,7 +139,7 @@ impl Worker {
         self.queue_batch(&mut connection);
         let outcome = self.collect_replies(&mut connection).await;
         // A replica closes the connection after a transient error, so the next batch would be lost.
-        let closing = outcome.as_ref().is_err_and(|setback| setback.transient);
+        let closing = matches!(outcome, Err(Setback::Transient(_)));
         if connection.is_idle() && !closing {
             self.connection = Some(connection);
         }
@@ -150,7 +155,7 @@ impl Worker {
             }
             Err(error) => {
                 self.turn += 1;
-                Err(self.lose(0, &error))
+                Err(self.lose(0, error))
             }
         }
     }
@@ -186,7 +191,7 @@ impl Worker {
                 self.check_received(connection, &mut unanswered, sent_at.elapsed(), &mut setback)
             });
             if let Err(error) = checked {
-                let loss = self.lose(unanswered.len(), &error);
+                let loss = self.lose(unanswered.len(), error);
                 return Err(setback.unwrap_or(loss));
             }
         }
@@ -243,28 +248,37 @@ impl Worker {
         };
         let failures = &mut self.shared.tally.borrow_mut().failures;
         failures.add_errors(1, || cause.clone());
-        let transient = text.starts_with(b"TRYAGAIN") || text.starts_with(b"UNKNOWN");
-        Setback { cause, transient }
+        match text.starts_with(b"TRYAGAIN") || text.starts_with(b"UNKNOWN") {
+            true => Setback::Transient(cause),
+            false => Setback::Rejected(cause),
+        }
     }
 
     /// Counts a wrong reply.
     fn blame(&self, cause: String) -> Setback {
         let failures = &mut self.shared.tally.borrow_mut().failures;
         failures.add_wrong_reply(|| cause.clone());
-        let transient = false;
-        Setback { cause, transient }
+        Setback::Rejected(cause)
     }
 
     /// Counts the requests that will never be answered.
-    fn lose(&self, requests: usize, error: &recipe_client::Error) -> Setback {
+    fn lose(&self, requests: usize, error: recipe_client::Error) -> Setback {
         use recipe_client::Error::{Closed, Connect, Timeout};
-        let cause = error.to_string();
+        // The client's advice on these is for someone whose own write is in doubt.
+        let transient = match &error {
+            Closed { address } => Some(format!("{address} closed the connection")),
+            Connect { address, cause } => Some(format!("cannot connect to {address}: {cause}")),
+            Timeout { address, waited } => {
+                Some(format!("{address} did not reply within {waited:?}"))
+            }
+            _ => None,
+        };
         if requests > 0 {
+            let describe = || transient.clone().unwrap_or_else(|| error.to_string());
             let failures = &mut self.shared.tally.borrow_mut().failures;
-            failures.add_errors(requests as u64, || cause.clone());
+            failures.add_errors(requests as u64, describe);
         }
-        let transient = matches!(error, Closed { .. } | Connect { .. } | Timeout { .. });
-        Setback { cause, transient }
+        transient.map_or(Setback::Incompatible(error), Setback::Transient)
     }
 }
 

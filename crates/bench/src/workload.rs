@@ -80,10 +80,7 @@ mod tests {
     #[test]
     fn reads_take_their_share() {
         for (reads, tolerance) in [(0.0, 0.0), (90.0, 0.005), (100.0, 0.0)] {
-            let options = Options {
-                reads,
-                ..Options::default()
-            };
+            let options = Options { reads, ..Options::default() };
             let share = share(&options, |request| matches!(request, Request::Get(_)));
             assert!((share - reads / 100.0).abs() <= tolerance, "{share}");
         }
@@ -98,12 +95,7 @@ mod tests {
             (10, 0.0, 10, 0.1),
             (1, 10.0, 1, 1.0),
         ] {
-            let options = Options {
-                keys,
-                zipf,
-                reads: 100.0,
-                ..Options::default()
-            };
+            let options = Options { keys, zipf, reads: 100.0, ..Options::default() };
             let wanted = Request::Get(Key::new(rank - 1));
             let share = share(&options, |request| request == wanted);
             assert!((share / expected - 1.0).abs() < 0.05, "{rank}: {share}");

@@ -50,10 +50,7 @@ fn failures(report: &Report) -> (u64, u64) {
 fn healthy_servers_share_the_load_and_give_a_clean_report() {
     let store = Store::default();
     let servers = [(); 3].map(|()| Server::start(&store, |_| Action::Serve));
-    let options = Options {
-        connections: 21,
-        ..options()
-    };
+    let options = Options { connections: 21, ..options() };
     let report = run(&servers.each_ref(), &options).unwrap();
 
     assert!(report.is_clean(), "{report}");
@@ -103,11 +100,7 @@ fn each_bad_reply_is_counted_once_under_its_own_heading() {
         (0.0, Action::Send("-OOM full\r\n"), (1, 0)),
         (0.0, Action::Send("junk\r\n"), (rest_of_batch, 0)),
         (0.0, Action::SendAndClose(""), (rest_of_batch, 0)),
-        (
-            0.0,
-            Action::SendAndClose("-UNKNOWN\r\n"),
-            (rest_of_batch, 0),
-        ),
+        (0.0, Action::SendAndClose("-UNKNOWN\r\n"), (rest_of_batch, 0)),
     ] {
         let server = faulty_once(FAULT_AT, action);
         let report = run(&[&server], &Options { reads, ..options() }).unwrap();
@@ -143,10 +136,7 @@ fn tryagain_costs_one_error_and_a_new_connection() {
 
 #[test]
 fn a_server_that_dies_or_falls_silent_still_gets_a_report() {
-    let options = Options {
-        timeout: Duration::from_secs(2),
-        ..options()
-    };
+    let options = Options { timeout: Duration::from_secs(2), ..options() };
     for action in [Action::Die, Action::FallSilent] {
         let report = run(&[&faulty_once(FAULT_AT, action)], &options).unwrap();
         assert!(matches!(failures(&report), (1.., 0)), "{report}");
@@ -161,10 +151,7 @@ fn a_server_that_cannot_be_preloaded_is_a_one_line_error() {
         (Action::SendAndClose("-TRYAGAIN\r\n"), 200, "preload"),
         (Action::FallSilent, 200, "did not reply"),
     ] {
-        let options = Options {
-            timeout: Duration::from_millis(timeout_ms),
-            ..options()
-        };
+        let options = Options { timeout: Duration::from_millis(timeout_ms), ..options() };
         let server = Server::start(&Store::default(), move |_| action);
         let message = run(&[&server], &options).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
