@@ -1,4 +1,41 @@
-//! The core.
+//! The core of Recipe, which turns a crash-tolerant replication protocol into one that withstands
+//! Byzantine hosts.
+//!
+//! | To | Use |
+//! |---|---|
+//! | write a replication protocol | [`Protocol`] and its [`Context`] |
+//! | write what is replicated | [`Service`] |
+//! | seal messages between two parties | [`shield`] |
+//! | keep values in memory that you do not trust | [`store`] |
+//! | carry frames between hosts | [`transport`] |
+//!
+//! Nothing here opens a socket or a file, or reads a clock.
+
+mod command;
+mod context;
+mod entropy;
+mod protocol;
+mod reply;
 mod seat;
+mod service;
+mod view;
+
+pub mod audit;
+pub mod cipher;
+pub mod lease;
+pub mod log;
+pub mod runtime;
+pub mod shield;
+pub mod store;
 pub mod transport;
+
+pub use command::{Command, CommandWriter, Commands};
+pub use context::Context;
+pub use entropy::Entropy;
+pub use log::{Batch, Entry, Index, Rank};
+pub use protocol::Protocol;
+pub use reply::Reply;
+pub use runtime::ProtocolKind;
 pub use seat::{MAX_SEATS, NoSuchSeat, Seat, Seats, quorum};
+pub use service::{Access, Service};
+pub use view::{Position, ViewId};

@@ -1,0 +1,75 @@
+//! Checks that no key and nonce ever seal two different plaintexts.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::marker::PhantomData;
+
+use crate::cipher::Tag;
+
+type Use = ([u8; 16], u64);
+
+thread_local! {
+    static AUDITING: Cell<bool> = const { Cell::new(false) };
+    static REUSES: Cell<u64> = const { Cell::new(0) };
+    static TAGS: RefCell<HashMap<Use, Tag>> = RefCell::default();
+}
+
+/// Watches every seal that this thread makes until it is dropped. It learns no key or plaintext.
+pub struct NonceAudit(PhantomData<*const ()>);
+
+impl NonceAudit {
+    /// Starts an audit, in place of any that runs on this thread.
+    pub fn begin() -> Self {
+        AUDITING.set(true);
+        REUSES.set(0);
+        TAGS.take();
+        NonceAudit(PhantomData)
+    }
+
+    /// How many distinct pairs of key and nonce were used.
+    pub fn seals(&self) -> u64 {
+        TAGS.with_borrow(|tags| tags.len() as u64)
+    }
+
+    /// How often a pair sealed something other than it had before.
+    pub fn reuses(&self) -> u64 {
+        REUSES.get()
+    }
+}
+
+impl Drop for NonceAudit {
+    fn drop(&mut self) {
+        AUDITING.set(false);
+        TAGS.take();
+    }
+}
+
+#[inline]
+pub(crate) fn note_seal(key: [u8; 16], nonce: u64, tag: Tag) {
+    if AUDITING.get() {
+        let earlier = TAGS.with_borrow_mut(|tags| tags.insert((key, nonce), tag));
+        if earlier.is_some_and(|earlier| earlier != tag) {
+            REUSES.set(REUSES.get() + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Entropy;
+    use crate::cipher::{Cipher, Secret};
+
+    #[test]
+    fn only_a_second_plaintext_under_one_key_and_nonce_is_a_reuse() {
+        let secret = Secret::generate(&mut Entropy::from_system());
+        let audit = NonceAudit::begin();
+        Cipher::new(&secret, &[b"a"]).seal(1, &[], &mut [1]);
+        Cipher::new(&secret, &[b"a"]).seal(1, &[], &mut [1]);
+        Cipher::new(&secret, &[b"a"]).seal(2, &[], &mut [2]);
+        Cipher::new(&secret, &[b"b"]).seal(1, &[], &mut [2]);
+        assert_eq!((audit.seals(), audit.reuses()), (3, 0));
+        Cipher::new(&secret, &[b"a"]).seal(1, &[], &mut [2]);
+        assert_eq!(audit.reuses(), 1);
+    }
+}

@@ -1,0 +1,61 @@
+//! What a protocol's author writes.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Batch, Context, Seat};
+
+/// A crash-tolerant replication protocol: the algorithm, and nothing else.
+///
+/// # What it can rely on
+/// - The members are fixed. Each view gets a fresh instance, and all start from the same state
+///   with an empty log.
+/// - A member may stop or fall silent, but never lies, and never comes back with amnesia: a
+///   restarted replica takes no part until a later view. So only the log needs to be durable.
+/// - Messages from one member arrive once each and in the order in which they left. They may stop
+///   arriving, but none is skipped.
+/// - The framework offers each batch again until it has been committed, and ignores it when it is
+///   committed twice. A protocol may drop a batch at any time.
+///
+/// # Duties
+/// - **Agreement:** all members commit the same entry at each index.
+/// - **Durability:** an entry is committed only when a quorum has synced it and all before it.
+/// - **Ranks:** ranks never fall along a log. Two logs with the same rank at an index are the same
+///   up to there. Among any quorum's logs, the one that ends highest (by rank, then index) holds
+///   every committed entry: the next view starts from it.
+/// - **Determinism:** time and randomness come from the [`Context`] alone.
+///
+/// # Order of calls
+/// [`start`](Self::start) comes first. After that the replica works in rounds: it passes on all that
+/// has happened, then calls [`on_flush`](Self::on_flush), then starts one sync for all new entries,
+/// seals one frame per peer and applies what was committed.
+pub trait Protocol: Sized + 'static {
+    /// What members send each other.
+    type Message: Serialize + DeserializeOwned;
+
+    /// The name that selects it on the command line.
+    const NAME: &'static str;
+
+    /// Whether it keeps its [`Lease`](crate::lease::Lease) up to date, so that reads can bypass the
+    /// log. Otherwise each group of reads waits for an entry of its own.
+    const LEASES: bool = false;
+
+    /// Makes this member's instance for a new view.
+    fn start(cx: &mut Context<'_, Self>) -> Self;
+
+    /// Takes clients' requests to be ordered. Only the [coordinator](Context::coordinator) gets
+    /// them: the other members forward theirs.
+    fn on_request(&mut self, batch: Batch, cx: &mut Context<'_, Self>);
+
+    /// Takes a message from a member.
+    fn on_message(&mut self, from: Seat, message: Self::Message, cx: &mut Context<'_, Self>);
+
+    /// More of the log is now [synced](Context::synced).
+    fn on_synced(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// Some [time](Context::now) has passed, usually 20 ms.
+    fn on_tick(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// The round is over: the place to send one message for all that it brought.
+    fn on_flush(&mut self, _cx: &mut Context<'_, Self>) {}
+}

@@ -1,0 +1,73 @@
+//! What a cluster replicates.
+
+use crate::store::{Contents, StoreError, Writer};
+use crate::{Command, Reply};
+
+/// What a command needs from the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing: its answer does not depend on the store, so any replica gives it at once.
+    None,
+    /// It only reads.
+    Read,
+    /// It may write.
+    Write,
+}
+
+/// A deterministic function from a command and the store to a reply.
+///
+/// A service keeps all its state in the store, and so is durable and transferable for nothing.
+///
+/// # Duties
+/// - The same command on the same contents gives the same reply and the same writes, on every
+///   replica: no clock, randomness or state of its own.
+/// - It answers each command, and panics on none, however odd.
+/// - It passes on any [`StoreError`]. The replica then stops, and no reply is sent.
+///
+/// ```
+/// use recipe_core::store::{Contents, StoreError, Writer};
+/// use recipe_core::{Access, Command, Reply, Service};
+///
+/// /// `CLAIM name` succeeds once per name.
+/// struct Names;
+///
+/// impl Service for Names {
+///     fn access(&self, command: Command) -> Access {
+///         if command.is("CLAIM") { Access::Write } else { Access::None }
+///     }
+///
+///     fn read(&self, _: Command, _: &Contents, reply: Reply) -> Result<(), StoreError> {
+///         reply.error("ERR the only command is CLAIM");
+///         Ok(())
+///     }
+///
+///     fn write(&self, command: Command, store: &mut Writer, reply: Reply) -> Result<(), StoreError> {
+///         match command.exactly() {
+///             Some([name]) if store.get(name).is_some() => reply.integer(0),
+///             Some([name]) => store.set(name, b"").map(|()| reply.integer(1))?,
+///             None => reply.error("ERR CLAIM takes one name"),
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait Service: Send + Sync {
+    /// Sorts a command by its words alone. The replica that takes the command calls this first.
+    fn access(&self, command: Command<'_>) -> Access;
+
+    /// Answers a command that does not write, at the replica that took it.
+    fn read(
+        &self,
+        command: Command<'_>,
+        store: &Contents,
+        reply: Reply<'_>,
+    ) -> Result<(), StoreError>;
+
+    /// Runs a command that may write. Every replica does, once, in the same order.
+    fn write(
+        &self,
+        command: Command<'_>,
+        store: &mut Writer<'_>,
+        reply: Reply<'_>,
+    ) -> Result<(), StoreError>;
+}

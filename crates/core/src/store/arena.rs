@@ -1,0 +1,118 @@
+//! Host memory that holds sealed values.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use memmap2::{MmapOptions, MmapRaw};
+
+/// Untrusted memory. The store writes only sealed bytes to it, and checks all that it reads.
+///
+/// Offsets are multiples of 8, and the bytes after a range, up to the next multiple, are spare.
+pub trait Arena: Send + Sync {
+    /// Makes the first `bytes` usable, or returns `false` if there is no room.
+    fn grow(&self, bytes: u64) -> bool;
+
+    /// Copies bytes out of the arena.
+    fn read(&self, offset: u64, into: &mut [u8]);
+
+    /// Copies bytes into the arena.
+    fn write(&self, offset: u64, from: &[u8]);
+}
+
+const CHUNK_BYTES: usize = 256 << 20;
+const MAX_CHUNKS: usize = 4096;
+
+/// An arena of up to 1 TiB in anonymous memory, which takes up only the pages that it uses.
+pub struct AnonymousArena {
+    /// Chunks never move, so readers on other threads need no lock while the arena grows.
+    chunks: Box<[OnceLock<MmapRaw>]>,
+}
+
+impl AnonymousArena {
+    /// An empty arena.
+    pub fn new() -> Self {
+        AnonymousArena { chunks: (0..MAX_CHUNKS).map(|_| OnceLock::new()).collect() }
+    }
+
+    /// The words from `offset` to the end of its chunk, if that is mapped. They are atomic because
+    /// the host may change them at any moment.
+    #[allow(unsafe_code)]
+    fn words(&self, offset: u64) -> Option<&[AtomicU64]> {
+        let chunk = self.chunks.get(usize::try_from(offset / CHUNK_BYTES as u64).ok()?)?.get()?;
+        // SAFETY: the mapping is page-aligned, `CHUNK_BYTES` long, readable and writable, and
+        // lives as long as `self`. This is the only way to it, so every access is atomic.
+        let words: &[AtomicU64] =
+            unsafe { std::slice::from_raw_parts(chunk.as_mut_ptr().cast(), CHUNK_BYTES / 8) };
+        Some(&words[(offset % CHUNK_BYTES as u64) as usize / 8..])
+    }
+}
+
+impl Default for AnonymousArena {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Arena for AnonymousArena {
+    fn grow(&self, bytes: u64) -> bool {
+        let count = usize::try_from(bytes.div_ceil(CHUNK_BYTES as u64)).unwrap_or(usize::MAX);
+        let Some(chunks) = self.chunks.get(..count) else { return false };
+        chunks.iter().filter(|chunk| chunk.get().is_none()).all(|chunk| {
+            let map = MmapOptions::new().len(CHUNK_BYTES).map_anon();
+            map.map(|map| chunk.get_or_init(|| map.into())).is_ok()
+        })
+    }
+
+    fn read(&self, mut offset: u64, mut into: &mut [u8]) {
+        while let Some(words) = self.words(offset).filter(|_| !into.is_empty()) {
+            let (part, rest) = into.split_at_mut(into.len().min(words.len() * 8));
+            offset += part.len() as u64;
+            let (whole, tail) = part.as_chunks_mut::<8>();
+            for (bytes, word) in whole.iter_mut().zip(words) {
+                *bytes = word.load(Relaxed).to_ne_bytes();
+            }
+            if !tail.is_empty() {
+                tail.copy_from_slice(&words[whole.len()].load(Relaxed).to_ne_bytes()[..tail.len()]);
+            }
+            into = rest;
+        }
+    }
+
+    fn write(&self, mut offset: u64, mut from: &[u8]) {
+        while let Some(words) = self.words(offset).filter(|_| !from.is_empty()) {
+            let (part, rest) = from.split_at(from.len().min(words.len() * 8));
+            offset += part.len() as u64;
+            let (whole, tail) = part.as_chunks::<8>();
+            for (&bytes, word) in whole.iter().zip(words) {
+                word.store(u64::from_ne_bytes(bytes), Relaxed);
+            }
+            if !tail.is_empty() {
+                let mut bytes = [0; 8];
+                bytes[..tail.len()].copy_from_slice(tail);
+                words[whole.len()].store(u64::from_ne_bytes(bytes), Relaxed);
+            }
+            from = rest;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_may_straddle_chunks_and_end_inside_a_word() {
+        let arena = AnonymousArena::new();
+        assert!(arena.grow(CHUNK_BYTES as u64 + 64));
+        let bytes: Vec<u8> = (1..=45).collect();
+        arena.write(CHUNK_BYTES as u64 - 16, &bytes);
+        let mut read = [0; 45];
+        arena.read(CHUNK_BYTES as u64 - 16, &mut read);
+        assert_eq!(read[..], bytes);
+    }
+
+    #[test]
+    fn it_refuses_to_outgrow_its_limit() {
+        assert!(!AnonymousArena::new().grow((CHUNK_BYTES * MAX_CHUNKS) as u64 + 1));
+    }
+}

@@ -1,0 +1,76 @@
+//! Reading a store or a snapshot.
+
+use super::index::Index;
+use super::page::Record;
+use super::vault::Vault;
+use super::{Page, StoreError};
+
+/// The keys and values of a store, for reading.
+pub struct Contents {
+    pub(super) index: Index,
+    pub(super) vault: Vault,
+}
+
+impl Contents {
+    /// Not `Clone`: a copy is readable only while its space is pinned.
+    pub(super) fn share(&self) -> Contents {
+        Contents { index: self.index.clone(), vault: self.vault.clone() }
+    }
+
+    /// Looks a key up in the index, without touching the arena.
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<Value<'_>> {
+        Some(Value { record: self.index.find(key)?, vault: &self.vault })
+    }
+
+    /// How many keys there are.
+    pub fn key_count(&self) -> u64 {
+        self.index.keys
+    }
+
+    /// The total length of all keys and values.
+    pub fn payload_bytes(&self) -> u64 {
+        self.index.payload_bytes
+    }
+
+    /// The page with this number. Pages are numbered from 0 without gaps, in no particular order.
+    pub fn page(&self, number: usize) -> Option<Page<'_>> {
+        Some(Page { table: self.index.pages.get(number)?, vault: &self.vault })
+    }
+
+    /// All pages.
+    pub fn pages(&self) -> impl Iterator<Item = Page<'_>> {
+        (0..).map_while(|number| self.page(number))
+    }
+}
+
+/// A value that is still sealed. Its length and version come from the index, and can be trusted.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub(super) record: &'a Record,
+    pub(super) vault: &'a Vault,
+}
+
+impl Value<'_> {
+    /// Its length in bytes.
+    pub fn size(self) -> usize {
+        self.record.value.len as usize
+    }
+
+    /// The version under which it was written.
+    pub fn version(self) -> u64 {
+        self.record.version
+    }
+
+    /// Checks it and appends it to `out`, which is left as it was if the check fails.
+    #[inline]
+    pub fn append_to(self, out: &mut Vec<u8>) -> Result<(), StoreError> {
+        self.vault.open(&self.record.value, out)
+    }
+
+    /// Checks it and returns it.
+    pub fn to_vec(self) -> Result<Vec<u8>, StoreError> {
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes).map(|()| bytes)
+    }
+}

@@ -1,0 +1,147 @@
+//! The trusted index: extendible hashing over pages that are shared until they change.
+
+use std::sync::Arc;
+
+use siphasher::sip::SipHasher13;
+
+use super::page::{MAX_DEPTH, PageId, Record, Table};
+use super::vault::Sealed;
+use crate::cipher::Secret;
+
+/// A page splits when it has more keys than this: as many as a table of 256 buckets holds. Stored
+/// pages depend on it.
+const PAGE_KEYS: usize = 224;
+
+#[derive(Clone)]
+pub(super) struct Index {
+    hasher: SipHasher13,
+    pub pages: Vec<Arc<Table>>,
+    /// For each value of a hash's leading `depth` bits, its place in `pages`.
+    directory: Vec<u32>,
+    depth: u8,
+    pub keys: u64,
+    pub payload_bytes: u64,
+}
+
+impl Index {
+    pub fn new(page_key: &Secret) -> Self {
+        let key = page_key.derive(&[b"pages"]);
+        Index {
+            hasher: SipHasher13::new_with_key(key.first_chunk().expect("32 bytes hold 16")),
+            pages: vec![Arc::new(Table::new(PageId::WHOLE, 0))],
+            directory: vec![0],
+            depth: 0,
+            keys: 0,
+            payload_bytes: 0,
+        }
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> u64 {
+        self.hasher.hash(key)
+    }
+
+    fn directory_slot(&self, hash: u64) -> usize {
+        hash.checked_shr(64 - u32::from(self.depth)).unwrap_or(0) as usize
+    }
+
+    fn page_number(&self, hash: u64) -> usize {
+        self.directory[self.directory_slot(hash)] as usize
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<&Record> {
+        let hash = self.hash(key);
+        self.pages[self.page_number(hash)].find(hash, key)
+    }
+
+    /// Returns the value that it replaced.
+    pub fn insert(&mut self, key: &[u8], version: u64, value: Sealed) -> Option<Sealed> {
+        let hash = self.hash(key);
+        let number = self.page_number(hash);
+        let page = Arc::make_mut(&mut self.pages[number]);
+        page.version = version;
+        self.payload_bytes += u64::from(value.len);
+        if let Some(record) = page.find_mut(hash, key) {
+            self.payload_bytes -= u64::from(record.value.len);
+            record.version = version;
+            return Some(std::mem::replace(&mut record.value, value));
+        }
+        if page.records.len() >= PAGE_KEYS && page.id.depth < MAX_DEPTH {
+            self.split(number);
+        }
+        let number = self.page_number(hash);
+        Arc::make_mut(&mut self.pages[number]).add(Record {
+            key: key.into(),
+            hash,
+            version,
+            value,
+        });
+        self.keys += 1;
+        self.payload_bytes += key.len() as u64;
+        None
+    }
+
+    pub fn remove(&mut self, key: &[u8], version: u64) -> Option<Sealed> {
+        let hash = self.find(key)?.hash;
+        let number = self.page_number(hash);
+        let page = Arc::make_mut(&mut self.pages[number]);
+        page.version = version;
+        let value = page.remove(hash, key)?.value;
+        self.keys -= 1;
+        self.payload_bytes -= key.len() as u64 + u64::from(value.len);
+        Some(value)
+    }
+
+    fn split(&mut self, number: usize) {
+        let page = Arc::make_mut(&mut self.pages[number]);
+        let [mut low, mut high] = page.id.halves().map(|id| Table::new(id, page.version));
+        for record in page.records.drain() {
+            if high.id.covers(record.hash) { high.add(record) } else { low.add(record) }
+        }
+        *page = low;
+        if high.id.depth > self.depth {
+            self.directory = self.directory.iter().flat_map(|&number| [number; 2]).collect();
+            self.depth += 1;
+        }
+        self.pages.push(Arc::new(high));
+        self.point_at(self.pages.len() - 1);
+    }
+
+    fn point_at(&mut self, number: usize) {
+        let id = self.pages[number].id;
+        let slots = self.directory_slot(id.start)..=self.directory_slot(id.last());
+        self.directory[slots].fill(number as u32);
+    }
+
+    /// Puts `new` pages, which are in order, in place of those that they overlap, and returns
+    /// those. Changes nothing unless every hash then lies in exactly one page.
+    pub fn replace(&mut self, new: &[Arc<Table>]) -> Option<Vec<Arc<Table>>> {
+        let (replaced, mut pages): (Vec<_>, Vec<_>) = self.pages.iter().cloned().partition(|old| {
+            let first_reaching = new.partition_point(|page| page.id.last() < old.id.start);
+            new.get(first_reaching).is_some_and(|page| page.id.start <= old.id.last())
+        });
+        pages.extend_from_slice(new);
+        pages.sort_unstable_by_key(|page| page.id);
+        let end = pages.iter().try_fold(0, |next, page| {
+            (u128::from(page.id.start) == next).then(|| u128::from(page.id.last()) + 1)
+        });
+        if end != Some(1 << 64) {
+            return None;
+        }
+
+        for page in new {
+            self.keys += page.records.len() as u64;
+            self.payload_bytes += page.payload_bytes();
+        }
+        for page in &replaced {
+            self.keys -= page.records.len() as u64;
+            self.payload_bytes -= page.payload_bytes();
+        }
+        self.depth = pages.iter().map(|page| page.id.depth).max().unwrap_or(0);
+        self.directory = vec![0; 1 << self.depth];
+        self.pages = pages;
+        (0..self.pages.len()).for_each(|number| self.point_at(number));
+        Some(replaced)
+    }
+}

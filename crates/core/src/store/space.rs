@@ -1,0 +1,120 @@
+//! Hands out the arena's space, and takes it back once no snapshot can read it.
+
+use std::sync::{Arc, mpsc};
+
+use super::Arena;
+use super::vault::Sealed;
+
+/// The arena is asked for more in steps of this size.
+const GROWTH_BYTES: u64 = 4096;
+
+/// The books of the arena. They stay in trusted memory.
+pub(super) struct Space {
+    end: u64,
+    usable: u64,
+    /// Free offsets, by size class.
+    free: Vec<Vec<u64>>,
+    /// Oldest first.
+    pins: Vec<Pin>,
+    abandoned: (mpsc::Sender<Vec<Sealed>>, mpsc::Receiver<Vec<Sealed>>),
+}
+
+/// One snapshot's hold on the values that were sealed before it.
+struct Pin {
+    holder: Arc<()>,
+    below_nonce: u64,
+    retired: Vec<Sealed>,
+}
+
+/// The class and size of the slot for a value: multiples of 16, with eight classes per doubling.
+fn slot_for(len: u32) -> (usize, u64) {
+    let last_byte = u64::from(len.saturating_sub(1));
+    let shift = (last_byte | 0xff).ilog2() - 3;
+    let steps = (last_byte >> shift) + 1;
+    ((u64::from(shift - 4) * 8 + steps) as usize, steps << shift)
+}
+
+impl Space {
+    pub fn new() -> Self {
+        Space { end: 0, usable: 0, free: Vec::new(), pins: Vec::new(), abandoned: mpsc::channel() }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub fn allocate(&mut self, len: u32, arena: &dyn Arena) -> Option<u64> {
+        let (class, bytes) = slot_for(len);
+        if let Some(offset) = self.free.get_mut(class).and_then(Vec::pop) {
+            return Some(offset);
+        }
+        let (offset, end) = (self.end, self.end + bytes);
+        if end > self.usable {
+            let usable = end.next_multiple_of(GROWTH_BYTES);
+            self.usable = arena.grow(usable).then_some(usable)?;
+        }
+        self.end = end;
+        Some(offset)
+    }
+
+    /// Takes back the space of a value that the store no longer holds.
+    pub fn retire(&mut self, value: Sealed) {
+        self.retire_under(self.pins.len(), value);
+    }
+
+    /// Frees `value`, unless one of the oldest `pins` snapshots may hold it.
+    fn retire_under(&mut self, pins: usize, value: Sealed) {
+        if let Some(pin) = self.pins[..pins].last_mut().filter(|pin| value.nonce < pin.below_nonce)
+        {
+            return pin.retired.push(value);
+        }
+        let (class, _) = slot_for(value.len);
+        if self.free.len() <= class {
+            self.free.resize_with(class + 1, Vec::new);
+        }
+        self.free[class].push(value.offset);
+    }
+
+    pub fn pin(&mut self, below_nonce: u64) -> Arc<()> {
+        self.reclaim();
+        let holder = Arc::new(());
+        self.pins.push(Pin { holder: holder.clone(), below_nonce, retired: Vec::new() });
+        holder
+    }
+
+    /// Where to send values that were sealed but will never join the store.
+    pub fn abandonment(&self) -> mpsc::Sender<Vec<Sealed>> {
+        self.abandoned.0.clone()
+    }
+
+    /// Takes back what dropped snapshots and stagings held.
+    pub fn reclaim(&mut self) {
+        while let Ok(values) = self.abandoned.1.try_recv() {
+            values.into_iter().for_each(|value| self.retire_under(0, value));
+        }
+        for place in (0..self.pins.len()).rev() {
+            // Unlike a count, `get_mut` orders the reader's last read before our next write.
+            if Arc::get_mut(&mut self.pins[place].holder).is_some() {
+                // Later snapshots never saw these values, but earlier ones may have.
+                let retired = self.pins.remove(place).retired;
+                retired.into_iter().for_each(|value| self.retire_under(place, value));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_class_has_one_size_that_fits_with_little_waste() {
+        let mut sizes = std::collections::BTreeMap::new();
+        for len in (0..70_000).chain([1 << 20, (1 << 20) + 1, 512 << 20]) {
+            let (class, bytes) = slot_for(len);
+            let len = u64::from(len);
+            assert!(bytes >= len && bytes % 16 == 0 && bytes <= len + 16.max(len / 8));
+            assert_eq!(*sizes.entry(class).or_insert(bytes), bytes);
+        }
+    }
+}

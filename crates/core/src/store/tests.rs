@@ -1,0 +1,219 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use super::*;
+use crate::audit::NonceAudit;
+
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// An arena of 1 MiB that the test can reach into, as a host would.
+#[derive(Clone, Default)]
+struct HostMemory(Arc<Mutex<Vec<u8>>>);
+
+impl HostMemory {
+    fn with<T>(&self, change: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        change(&mut self.0.lock().unwrap())
+    }
+}
+
+impl Arena for HostMemory {
+    fn grow(&self, bytes: u64) -> bool {
+        (bytes <= 1 << 20).then(|| self.with(|memory| memory.resize(bytes as usize, 0))).is_some()
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) {
+        self.with(|memory| into.copy_from_slice(&memory[offset as usize..][..into.len()]));
+    }
+
+    fn write(&self, offset: u64, from: &[u8]) {
+        self.with(|memory| memory[offset as usize..][..from.len()].copy_from_slice(from));
+    }
+}
+
+fn store_over(arena: impl Arena + 'static) -> Store {
+    let page_key = Secret::generate(&mut Entropy::dangerous_from_seed(0));
+    Store::new(Box::new(arena), &page_key, &mut Entropy::from_system())
+}
+
+fn watched_store() -> (Store, HostMemory) {
+    let memory = HostMemory::default();
+    (store_over(memory.clone()), memory)
+}
+
+fn read(contents: &Contents, key: &[u8]) -> Result<Vec<u8>, StoreError> {
+    contents.get(key).expect("the key exists").to_vec()
+}
+
+fn assert_holds(contents: &Contents, model: &Model) {
+    let entries = contents.pages().flat_map(Page::entries);
+    let listed: Model =
+        entries.map(|(key, value)| (key.to_vec(), value.to_vec().unwrap())).collect();
+    assert!(listed == *model);
+    assert!(model.iter().all(|(key, value)| read(contents, key).as_ref() == Ok(value)));
+    assert_eq!(contents.key_count(), model.len() as u64);
+    let bytes: usize = model.iter().map(|(key, value)| key.len() + value.len()).sum();
+    assert_eq!(contents.payload_bytes(), bytes as u64);
+}
+
+/// Makes the same random changes to a store and its model, one version each.
+fn churn(store: &mut Store, model: &mut Model, versions: std::ops::Range<u64>) {
+    for version in versions {
+        let mut random = Entropy::dangerous_from_seed(version);
+        let key = random.within(0..3000).to_string().into_bytes();
+        if random.within(0..4) == 0 {
+            assert_eq!(store.writer(version).remove(&key), model.remove(&key).is_some());
+        } else {
+            let value = vec![version as u8; random.within(0..300) as usize];
+            store.writer(version).set(&key, &value).unwrap();
+            assert_eq!(store.get(&key).unwrap().version(), version);
+            model.insert(key, value);
+        }
+    }
+}
+
+fn stage_pages<'a>(store: &mut Store, pages: impl Iterator<Item = Page<'a>>) -> Staging {
+    let mut staging = store.staging();
+    for page in pages {
+        let opened: Vec<_> = page
+            .entries()
+            .map(|(key, value)| (key, value.version(), value.to_vec().unwrap()))
+            .collect();
+        let entries = opened.iter().map(|(key, version, value)| (*key, *version, &value[..]));
+        store.stage(&mut staging, page.id(), page.version(), entries).unwrap();
+    }
+    staging
+}
+
+#[test]
+fn it_behaves_like_a_map_through_splits_and_rekeying() {
+    let audit = NonceAudit::begin();
+    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    churn(&mut store, &mut model, 1..20_000);
+    assert_holds(&store, &model);
+    assert!(store.pages().count() > 8);
+    assert!(audit.seals() > 10_000 && audit.reuses() == 0);
+}
+
+#[test]
+fn the_arena_sees_no_key_or_value() {
+    let (mut store, memory) = watched_store();
+    store.writer(1).set(b"marker-key", b"marker-value").unwrap();
+    memory.with(|bytes| {
+        assert!(bytes.iter().any(|&byte| byte != 0));
+        assert!(!bytes.windows(6).any(|window| window == b"marker"));
+    });
+}
+
+#[test]
+fn an_altered_value_is_refused_and_leaves_no_trace() {
+    let (mut store, memory) = watched_store();
+    store.writer(1).set(b"k", b"value").unwrap();
+    memory.with(|bytes| bytes[4] ^= 1);
+    let mut out = b"before".to_vec();
+    assert_eq!(store.get(b"k").unwrap().append_to(&mut out), Err(StoreError::Tampered));
+    assert_eq!(out, b"before");
+}
+
+#[test]
+fn swapped_values_are_refused() {
+    let (mut store, memory) = watched_store();
+    store.writer(1).set(b"a", &[1; 16]).unwrap();
+    store.writer(1).set(b"b", &[2; 16]).unwrap();
+    memory.with(|bytes| bytes[..32].rotate_left(16));
+    assert_eq!(read(&store, b"a"), Err(StoreError::Tampered));
+    assert_eq!(read(&store, b"b"), Err(StoreError::Tampered));
+}
+
+#[test]
+fn a_rolled_back_value_is_refused() {
+    let (mut store, memory) = watched_store();
+    store.writer(1).set(b"k", b"old").unwrap();
+    let then = memory.with(|bytes| bytes.clone());
+    store.writer(2).set(b"k", b"mid").unwrap();
+    store.writer(3).set(b"k", b"new").unwrap();
+    assert_eq!(store.arena_bytes(), 32, "the newest value lies where the oldest did");
+    memory.with(|bytes| *bytes = then);
+    assert_eq!(read(&store, b"k"), Err(StoreError::Tampered));
+}
+
+#[test]
+fn a_full_arena_and_an_oversized_value_change_nothing() {
+    let (mut store, _) = watched_store();
+    store.writer(1).set(b"k", b"kept").unwrap();
+    assert_eq!(store.writer(2).set(b"k", &vec![0; 2 << 20]), Err(StoreError::Full));
+    assert_eq!(store.writer(2).set(b"k", &vec![0; MAX_VALUE_BYTES + 1]), Err(StoreError::TooLarge));
+    assert_eq!(read(&store, b"k").unwrap(), b"kept");
+}
+
+#[test]
+fn snapshots_keep_their_moment_whatever_order_they_are_dropped_in() {
+    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    let mut random = Entropy::dangerous_from_seed(1);
+    let mut pinned = Vec::new();
+    for round in 0..40 {
+        churn(&mut store, &mut model, round * 500..(round + 1) * 500);
+        pinned.push((store.snapshot(), model.clone()));
+        if pinned.len() > 4 {
+            let (snapshot, then) = pinned.remove(random.within(0..5) as usize);
+            assert_holds(&snapshot, &then);
+        }
+    }
+    assert_holds(&store, &model);
+}
+
+#[test]
+fn readers_on_other_threads_run_beside_the_writer() {
+    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    std::thread::scope(|scope| {
+        for round in 0..8 {
+            let (snapshot, then) = (store.snapshot(), model.clone());
+            scope.spawn(move || (0..5).for_each(|_| assert_holds(&snapshot, &then)));
+            churn(&mut store, &mut model, round * 3000..(round + 1) * 3000);
+        }
+    });
+}
+
+#[test]
+fn space_is_reused_even_under_a_snapshot() {
+    let (mut store, _) = watched_store();
+    for version in 0..1000 {
+        let _snapshot = store.snapshot();
+        (0..10).for_each(|_| store.writer(version).set(b"k", &[0; 256]).unwrap());
+        let mut dropped = store.staging();
+        store.stage(&mut dropped, PageId::WHOLE, 1, [(&b"s"[..], 1, &[0; 256][..])]).unwrap();
+    }
+    assert!(store.arena_bytes() <= 4 * 256, "{}", store.arena_bytes());
+}
+
+#[test]
+fn changed_pages_alone_bring_a_store_up_to_date() {
+    for (behind, ahead) in [(1, 3000), (500, 3000), (2995, 3000)] {
+        let (mut source, mut model) = (store_over(AnonymousArena::new()), Model::new());
+        let mut copy = store_over(AnonymousArena::new());
+        churn(&mut source, &mut model, 1..ahead);
+        churn(&mut copy, &mut Model::new(), 1..behind);
+        let staging =
+            stage_pages(&mut copy, source.pages().filter(|page| page.version() >= behind));
+        copy.install(staging).unwrap();
+        assert_holds(&copy, &model);
+        churn(&mut copy, &mut model, ahead..ahead + 3000);
+        assert_holds(&copy, &model);
+    }
+}
+
+#[test]
+fn pages_that_do_not_fit_change_nothing() {
+    let mut source = store_over(AnonymousArena::new());
+    churn(&mut source, &mut Model::new(), 1..2000);
+    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    churn(&mut store, &mut model, 1..10);
+
+    let with_a_gap = stage_pages(&mut store, source.pages().skip(1));
+    assert_eq!(store.install(with_a_gap), Err(StoreError::Misfit));
+    assert_eq!(store.install(source.staging()), Err(StoreError::Misfit));
+    let (foreign_key, _) = source.page(1).unwrap().entries().next().unwrap();
+    let (mut staging, page) = (store.staging(), source.page(0).unwrap().id());
+    let staged = store.stage(&mut staging, page, 1, [(foreign_key, 1, &b""[..])]);
+    assert_eq!(staged, Err(StoreError::Misfit));
+    assert_holds(&store, &model);
+}
