@@ -1,0 +1,127 @@
+//! The configuration that the owner signs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use recipe_core::{NoSuchSeat, Seat, Seats};
+use serde::{Deserialize, Serialize};
+
+use crate::signing::Purpose;
+use crate::{BadSignature, PublicKey, SigningKey};
+
+/// Names a cluster for all its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterId(pub [u8; 16]);
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// Someone who can take part in a handshake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Party {
+    /// The cluster's owner.
+    Owner,
+    /// A replica on this seat.
+    Seat(Seat),
+}
+
+impl From<Party> for u8 {
+    fn from(party: Party) -> u8 {
+        match party {
+            Party::Owner => 0,
+            Party::Seat(seat) => seat.number(),
+        }
+    }
+}
+
+impl TryFrom<u8> for Party {
+    type Error = NoSuchSeat;
+
+    fn try_from(number: u8) -> Result<Self, NoSuchSeat> {
+        if number == 0 { Ok(Party::Owner) } else { Seat::try_from(number).map(Party::Seat) }
+    }
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Party::Owner => f.write_str("the owner"),
+            Party::Seat(seat) => write!(f, "seat {seat}"),
+        }
+    }
+}
+
+/// All of a cluster's configuration that safety rests on. Addresses are not part of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Charter {
+    /// The cluster.
+    pub cluster: ClusterId,
+    /// The owner's key, which signs this charter.
+    pub owner: PublicKey,
+    /// The name of the replication protocol.
+    pub protocol: String,
+    /// The name of the platform whose evidence is required.
+    pub platform: String,
+    /// Each seat's ticket, which keeps one host from filling several seats.
+    pub tickets: BTreeMap<Seat, PublicKey>,
+}
+
+impl Charter {
+    /// How many seats there are.
+    pub fn seats(&self) -> usize {
+        self.tickets.len()
+    }
+
+    /// The seats.
+    pub fn seat_set(&self) -> Seats {
+        self.tickets.keys().copied().collect()
+    }
+
+    /// The key that a party must sign with.
+    pub fn key_of(&self, party: Party) -> Option<PublicKey> {
+        match party {
+            Party::Owner => Some(self.owner),
+            Party::Seat(seat) => self.tickets.get(&seat).copied(),
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        postcard::to_stdvec(self).expect("a charter is plain data")
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Unchecked(Charter, Vec<u8>);
+
+/// A charter that the owner named in it has signed. Decoding one checks the signature.
+///
+/// Anyone can sign a charter of their own, but evidence binds the owner's key, so a replica that
+/// was given one can join only that person's cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
+pub struct SignedCharter(Charter, Vec<u8>);
+
+impl SignedCharter {
+    /// Signs a charter, with the owner's key that it names.
+    pub fn new(charter: Charter, owner: &SigningKey) -> Result<Self, BadSignature> {
+        let signature = owner.sign(Purpose::Charter, &charter.encode());
+        Unchecked(charter, signature).try_into()
+    }
+
+    /// The charter.
+    pub fn charter(&self) -> &Charter {
+        &self.0
+    }
+}
+
+impl TryFrom<Unchecked> for SignedCharter {
+    type Error = BadSignature;
+
+    fn try_from(Unchecked(charter, signature): Unchecked) -> Result<Self, BadSignature> {
+        charter.owner.verify(Purpose::Charter, &charter.encode(), &signature)?;
+        Ok(SignedCharter(charter, signature))
+    }
+}

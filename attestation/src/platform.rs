@@ -1,0 +1,41 @@
+//! The interface to a trusted execution environment.
+
+use std::sync::Arc;
+
+use crate::Software;
+
+/// The 64 bytes that evidence vouches for, as SGX, TDX and SEV-SNP reports all carry.
+pub type Binding = [u8; 64];
+
+/// Evidence could not be made, or is not acceptable. The text names the reason.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct EvidenceError(pub String);
+
+/// Makes and checks evidence that genuine replica code chose a [`Binding`].
+pub trait Platform: Send + Sync {
+    /// The name that selects it.
+    fn name(&self) -> &'static str;
+
+    /// Whether hardware stands behind its evidence. Without that, every host is trusted.
+    fn has_hardware(&self) -> bool;
+
+    /// Evidence that the code running here chose `binding`.
+    fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError>;
+
+    /// Checks that `evidence` comes from acceptable code, which chose `binding`.
+    fn verify(&self, evidence: &[u8], binding: &Binding) -> Result<(), EvidenceError>;
+}
+
+/// A name that is no platform's.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no platform {0:?}; the only one is \"software\"")]
+pub struct UnknownPlatform(pub String);
+
+/// The platform of this name.
+pub fn platform(name: &str) -> Result<Arc<dyn Platform>, UnknownPlatform> {
+    match name {
+        Software::NAME => Ok(Arc::new(Software)),
+        _ => Err(UnknownPlatform(name.to_owned())),
+    }
+}

@@ -1,0 +1,69 @@
+//! Ed25519 keys, for the owner and for tickets.
+
+use std::fmt;
+
+use recipe_core::Entropy;
+use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use serde::{Deserialize, Serialize};
+
+/// What a signature is for. It is signed too, so that none can serve for another purpose.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Charter = 1,
+    Admission = 2,
+}
+
+fn labelled(purpose: Purpose, message: &[u8]) -> Vec<u8> {
+    [b"recipe", &[purpose as u8][..], message].concat()
+}
+
+/// A secret key: the owner's, or a seat's ticket.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SigningKey([u8; 32]);
+
+impl SigningKey {
+    /// A fresh key.
+    pub fn generate(entropy: &mut Entropy) -> Self {
+        SigningKey(entropy.bytes())
+    }
+
+    fn pair(&self) -> Ed25519KeyPair {
+        Ed25519KeyPair::from_seed_unchecked(&self.0).expect("any 32 bytes are a seed")
+    }
+
+    /// The key that checks its signatures.
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.pair().public_key().as_ref().try_into().expect("Ed25519 keys have 32 bytes"))
+    }
+
+    pub(crate) fn sign(&self, purpose: Purpose, message: &[u8]) -> Vec<u8> {
+        self.pair().sign(&labelled(purpose, message)).as_ref().to_vec()
+    }
+}
+
+impl fmt::Debug for SigningKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SigningKey(..)")
+    }
+}
+
+/// A signature does not verify.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the signature does not verify")]
+pub struct BadSignature;
+
+/// The public half of a [`SigningKey`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicKey(pub(crate) [u8; 32]);
+
+impl PublicKey {
+    pub(crate) fn verify(
+        &self,
+        purpose: Purpose,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), BadSignature> {
+        let key = UnparsedPublicKey::new(&ED25519, &self.0);
+        key.verify(&labelled(purpose, message), signature).map_err(|_| BadSignature)
+    }
+}

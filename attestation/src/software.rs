@@ -1,0 +1,37 @@
+//! The platform with no hardware behind it.
+
+use crate::{Binding, EvidenceError, Platform};
+
+/// A platform whose evidence anyone can make.
+///
+/// Tickets and seals still keep out the network and whoever only has a disk. Nothing keeps out a
+/// host: it can read its replica's memory, and its ticket gets it the cluster's secrets.
+#[derive(Clone, Copy, Debug)]
+pub struct Software;
+
+impl Software {
+    /// Its name.
+    pub const NAME: &str = "software";
+}
+
+impl Platform for Software {
+    fn name(&self) -> &'static str {
+        Self::NAME
+    }
+
+    fn has_hardware(&self) -> bool {
+        false
+    }
+
+    fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {
+        Ok([Self::NAME.as_bytes(), binding].concat())
+    }
+
+    fn verify(&self, evidence: &[u8], binding: &Binding) -> Result<(), EvidenceError> {
+        match evidence.strip_prefix(Self::NAME.as_bytes()) {
+            Some(bound) if bound == binding => Ok(()),
+            Some(_) => Err(EvidenceError("it was made for another handshake".to_owned())),
+            None => Err(EvidenceError("it is not from the software platform".to_owned())),
+        }
+    }
+}
