@@ -1,1 +1,37 @@
 //! The trusted part of a Recipe node, as a state machine without I/O.
+//!
+//! A [`Replica`] takes bytes, ticks and disk replies from its host, and gives back bytes and disk
+//! requests. It trusts none of what it is given, and all that it gives back is sealed. The
+//! [`owner`] module holds the other side of a cold start, in the same style.
+
+mod clock;
+mod failure;
+mod front;
+mod journal;
+mod key_value;
+mod limits;
+mod links;
+mod member;
+mod replica;
+mod requests;
+mod secrets;
+mod session;
+mod state;
+mod status;
+mod stored;
+mod transfer;
+mod views;
+mod wire;
+
+pub mod owner;
+
+pub use clock::{Clock, TICK};
+pub use failure::{Failure, SetupError};
+pub use front::{ConnectionId, Flow};
+pub use journal::{DiskReply, DiskRequest, FileKind, FileName};
+pub use key_value::KeyValue;
+pub use limits::Limits;
+pub use recipe_attestation::{Charter, ClusterId, SignedCharter};
+pub use replica::{Replica, Setup};
+pub use status::{Counters, SeatState, Status};
+pub use stored::{FormatError, Stored};

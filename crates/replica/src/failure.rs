@@ -1,0 +1,63 @@
+//! Why a replica does not start, or stops.
+
+use recipe_attestation::{AdmissionError, ClusterId};
+use recipe_core::runtime::Breach;
+use recipe_core::store::StoreError;
+
+use crate::FileName;
+
+/// What it was given does not fit together.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SetupError {
+    /// The key or the platform is not the charter's.
+    #[error("these files do not belong together: {0}")]
+    Admission(#[from] AdmissionError),
+    /// The protocol is not the charter's.
+    #[error("the cluster runs protocol {required:?}, not {given:?}")]
+    Protocol {
+        /// The charter's protocol.
+        required: String,
+        /// The one that was given.
+        given: &'static str,
+    },
+    /// The transport's frames cannot hold a control message.
+    #[error("the transport's frames of {0} bytes are too small; 2048 bytes are needed")]
+    FrameSize(usize),
+}
+
+/// Why a replica has stopped for good. It has acknowledged nothing that it should not have.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// The store refused.
+    #[error("{0}; restart this replica, and it will rejoin")]
+    Store(#[from] StoreError),
+    /// The host could not read or write the disk.
+    #[error("the disk failed: {0}; mend it and restart this replica")]
+    Disk(String),
+    /// A file has a format that this release does not know.
+    #[error(
+        "{file} has format version {version}, which this release cannot read; run the release that wrote it"
+    )]
+    UnknownFormat {
+        /// The file.
+        file: FileName,
+        /// Its version.
+        version: u32,
+    },
+    /// A file was written for another cluster.
+    #[error(
+        "{file} belongs to another cluster, {cluster}; give this replica its own data directory"
+    )]
+    ForeignFile {
+        /// The file.
+        file: FileName,
+        /// The cluster that it names.
+        cluster: ClusterId,
+    },
+    /// No certificate can be made for this replica's names.
+    #[error("cannot serve clients: {0}; check this seat's host name")]
+    Certificate(String),
+    /// The protocol has a bug.
+    #[error("the protocol broke a duty: {0}")]
+    Protocol(#[from] Breach),
+}

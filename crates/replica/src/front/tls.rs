@@ -1,0 +1,67 @@
+//! Mutual TLS 1.3, ended inside the replica.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
+use recipe_core::Entropy;
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::cipher_suite;
+use rustls::pki_types::{PrivatePkcs8KeyDer, UnixTime};
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::time_provider::TimeProvider;
+use rustls::{RootCertStore, ServerConfig};
+
+use crate::secrets::Secrets;
+
+/// The date that the host last gave, in seconds since 1970.
+#[derive(Debug, Default)]
+pub(super) struct HostDate(AtomicU64);
+
+impl HostDate {
+    pub fn set(&self, unix: Duration) {
+        self.0.store(unix.as_secs(), Relaxed);
+    }
+}
+
+impl TimeProvider for HostDate {
+    fn current_time(&self) -> Option<UnixTime> {
+        Some(UnixTime::since_unix_epoch(Duration::from_secs(self.0.load(Relaxed))))
+    }
+}
+
+/// Issues this incarnation a certificate, for a key that never leaves it.
+pub(super) fn configure(
+    secrets: &Secrets,
+    names: Vec<String>,
+    date: Arc<HostDate>,
+    entropy: &mut Entropy,
+) -> Result<ServerConfig, Box<dyn Error>> {
+    // rustls steers users to a provider with post-quantum key exchange, which ring lacks.
+    #[allow(deprecated)]
+    let defaults = rustls::crypto::ring::default_provider();
+    let cipher_suites = vec![
+        cipher_suite::TLS13_AES_128_GCM_SHA256,
+        cipher_suite::TLS13_AES_256_GCM_SHA384,
+        cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
+    ];
+    let provider = Arc::new(CryptoProvider { cipher_suites, ..defaults });
+
+    let mut roots = RootCertStore::empty();
+    roots.add(secrets.client_root.clone().into())?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+    let (certificate, key) =
+        secrets.server_authority.issue("Recipe replica", names, ServerAuth, entropy)?;
+    let mut config = ServerConfig::builder_with_details(provider, date)
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
+    config.ignore_client_order = true;
+    // Every connection shows its certificate afresh.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(config)
+}

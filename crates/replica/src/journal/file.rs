@@ -1,0 +1,237 @@
+//! The format that journal segments and checkpoints share: a header, then sealed records.
+//!
+//! | Header | Record |
+//! |---|---|
+//! | `RECIPE\0\0` | a fixed marker, 8 bytes |
+//! | format version, 32 bits | length of the payload, 32 bits |
+//! | cluster id, 16 bytes | the payload, encrypted |
+//! | random salt, 32 bytes | its tag, 16 bytes |
+//! | SHA-256 of the above, first 8 bytes | |
+//!
+//! Numbers are little-endian. The key comes from the storage secret, the header, and the file's
+//! kind and number, and a record's nonce is its offset. So no record can be moved, within a file or
+//! between files, and since only the incarnation that drew the salt writes to a file, no nonce
+//! repeats.
+
+use bytes::{Buf, BufMut, BytesMut};
+use recipe_attestation::ClusterId;
+use recipe_core::Entropy;
+use recipe_core::cipher::{Cipher, Secret, TAG_BYTES};
+use ring::digest::{SHA256, digest};
+
+use super::{DiskRequest, FileKind, FileName};
+use crate::Failure;
+
+const MAGIC: &[u8; 8] = b"RECIPE\0\0";
+const VERSION: u32 = 1;
+const HEADER_BYTES: usize = 68;
+const MARKER: &[u8; 8] = b"\xb7\x1e\xc0\x8d\x5a\xe3\x94\x6f";
+const PREFIX_BYTES: usize = MARKER.len() + 4;
+/// Far above any real record. It bounds what a host can make a reader buffer.
+const MAX_RECORD_BYTES: usize = 1 << 30;
+/// A file changes its key every 2^34 bytes.
+const KEY_SPAN_BITS: u32 = 34;
+
+type Header = [u8; HEADER_BYTES];
+
+fn checksum(fields: &[u8]) -> [u8; 8] {
+    *digest(&SHA256, fields).as_ref().first_chunk().expect("32 bytes hold 8")
+}
+
+/// What opens a cluster's files.
+#[derive(Clone)]
+pub(crate) struct Vault {
+    pub cluster: ClusterId,
+    pub secret: Secret,
+}
+
+struct FileKeys {
+    secret: Secret,
+    label: Vec<u8>,
+    latest: Option<(u64, Cipher)>,
+}
+
+impl FileKeys {
+    fn new(vault: &Vault, header: &Header, file: FileName) -> Self {
+        let label =
+            [header, &[u8::from(file.kind == FileKind::Journal)][..], &file.number.to_le_bytes()]
+                .concat();
+        FileKeys { secret: vault.secret.clone(), label, latest: None }
+    }
+
+    fn cipher(&mut self, offset: u64) -> &Cipher {
+        let span = offset >> KEY_SPAN_BITS;
+        self.latest.take_if(|(held, _)| *held != span);
+        let derive = || (span, Cipher::new(&self.secret, &[&self.label, &span.to_le_bytes()]));
+        &self.latest.get_or_insert_with(derive).1
+    }
+}
+
+/// Seals records into a new file.
+pub(super) struct FileWriter {
+    pub file: FileName,
+    keys: FileKeys,
+    /// Where `unwritten` goes.
+    offset: u64,
+    unwritten: Vec<u8>,
+}
+
+impl FileWriter {
+    pub fn new(file: FileName, vault: &Vault, entropy: &mut Entropy) -> Self {
+        let mut bytes =
+            [&MAGIC[..], &VERSION.to_le_bytes(), &vault.cluster.0, &entropy.bytes::<32>()].concat();
+        bytes.extend(checksum(&bytes));
+        let header = bytes.first_chunk().expect("the fields fill a header");
+        FileWriter { file, keys: FileKeys::new(vault, header, file), offset: 0, unwritten: bytes }
+    }
+
+    /// Adds a record with whatever `fill` appends, unless that is nothing.
+    pub fn record<T>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let start = self.unwritten.len();
+        self.unwritten.put_bytes(0, PREFIX_BYTES);
+        let outcome = fill(&mut self.unwritten);
+        let (mut prefix, payload) = self.unwritten[start..].split_at_mut(PREFIX_BYTES);
+        if payload.is_empty() {
+            self.unwritten.truncate(start);
+            return outcome;
+        }
+        prefix.put_slice(MARKER);
+        prefix.put_u32_le(payload.len() as u32);
+        let offset = self.offset + start as u64;
+        let tag = self.keys.cipher(offset).seal(offset, &[], payload);
+        self.unwritten.extend_from_slice(&tag);
+        outcome
+    }
+
+    pub fn reserve(&mut self, bytes: usize) {
+        self.unwritten.reserve(bytes + PREFIX_BYTES + TAG_BYTES);
+    }
+
+    pub fn unwritten_bytes(&self) -> usize {
+        self.unwritten.len()
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.offset + self.unwritten.len() as u64
+    }
+
+    pub fn write(&mut self) -> DiskRequest {
+        let (offset, bytes) = (self.offset, std::mem::take(&mut self.unwritten));
+        self.offset += bytes.len() as u64;
+        DiskRequest::Write { file: self.file, offset, bytes }
+    }
+}
+
+/// Opens a file's records as its bytes come in, up to the first that does not verify.
+pub(super) struct FileReader {
+    pub file: FileName,
+    keys: Option<FileKeys>,
+    /// Where `buffer` came from.
+    offset: u64,
+    buffer: BytesMut,
+    ended: bool,
+    /// Where the records stopped, and whether one was begun after that.
+    stop: Option<(u64, bool)>,
+}
+
+impl FileReader {
+    pub fn new(file: FileName) -> Self {
+        FileReader {
+            file,
+            keys: None,
+            offset: 0,
+            buffer: BytesMut::new(),
+            ended: false,
+            stop: None,
+        }
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.offset + self.buffer.len() as u64
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], ended: bool) {
+        self.buffer.extend_from_slice(bytes);
+        self.ended = ended;
+    }
+
+    fn take(&mut self, bytes: usize) -> BytesMut {
+        self.offset += bytes as u64;
+        self.buffer.split_to(bytes)
+    }
+
+    /// The next record's offset and payload. `None` when more bytes are needed, or none will do.
+    pub fn next_record(&mut self, vault: &Vault) -> Result<Option<(u64, BytesMut)>, Failure> {
+        if self.keys.is_none() && self.stop.is_none() {
+            self.read_header(vault)?;
+        }
+        if self.keys.is_some() && self.stop.is_none() {
+            let offset = self.offset;
+            match self.open_record() {
+                Ok(record) => return Ok(record.map(|payload| (offset, payload))),
+                Err(()) => self.stop_at(offset),
+            }
+        }
+        if let Some((_, followed)) = &mut self.stop {
+            *followed |= memchr::memmem::find(&self.buffer, MARKER).is_some();
+            self.take(self.buffer.len().saturating_sub(MARKER.len() - 1));
+        }
+        Ok(None)
+    }
+
+    /// Skips the marker of the record that failed, so that only a later one is found.
+    fn stop_at(&mut self, offset: u64) {
+        self.stop = Some((offset, false));
+        self.take(self.buffer.len().min(1));
+    }
+
+    fn read_header(&mut self, vault: &Vault) -> Result<(), Failure> {
+        let Some(&header): Option<&Header> = self.buffer.first_chunk() else { return Ok(()) };
+        self.take(HEADER_BYTES);
+        let (fields, sum) = header.split_at(HEADER_BYTES - 8);
+        let Some(mut fields) = fields.strip_prefix(MAGIC).filter(|_| sum == checksum(fields))
+        else {
+            self.stop_at(0);
+            return Ok(());
+        };
+        let (file, version) = (self.file, fields.get_u32_le());
+        let cluster = ClusterId(fields.get_u128().to_be_bytes());
+        if version != VERSION {
+            return Err(Failure::UnknownFormat { file, version });
+        } else if cluster != vault.cluster {
+            return Err(Failure::ForeignFile { file, cluster });
+        }
+        self.keys = Some(FileKeys::new(vault, &header, file));
+        Ok(())
+    }
+
+    fn open_record(&mut self) -> Result<Option<BytesMut>, ()> {
+        let incomplete = if self.ended { Err(()) } else { Ok(None) };
+        let Some(prefix) = self.buffer.first_chunk::<PREFIX_BYTES>() else { return incomplete };
+        let length = prefix.strip_prefix(MARKER).ok_or(())?.get_u32_le() as usize;
+        if length > MAX_RECORD_BYTES {
+            return Err(());
+        }
+        let Some(record) = self.buffer.get(PREFIX_BYTES..PREFIX_BYTES + length + TAG_BYTES) else {
+            return incomplete;
+        };
+        // Opened in a copy: a record with a damaged length may span the markers of later ones.
+        let (sealed, &tag) = record.split_last_chunk().ok_or(())?;
+        let mut payload = BytesMut::from(sealed);
+        let cipher = self.keys.as_mut().ok_or(())?.cipher(self.offset);
+        cipher.open(self.offset, &[], &mut payload, tag).map_err(drop)?;
+        self.take(PREFIX_BYTES + length + TAG_BYTES);
+        Ok(Some(payload))
+    }
+
+    /// Where the records stopped verifying.
+    pub fn stopped_at(&self) -> u64 {
+        self.stop.map_or(self.offset, |(offset, _)| offset)
+    }
+
+    /// Whether a record was begun after one that does not verify. The journal has only one write
+    /// under way at a time, so no crash leaves that behind.
+    pub fn is_damaged(&self) -> bool {
+        self.stop.is_some_and(|(_, followed)| followed)
+    }
+}

@@ -1,0 +1,242 @@
+//! Keeps the state on disk: a journal of entries, and checkpoints that keep it short.
+
+mod disk;
+mod file;
+mod recovery;
+
+use std::collections::VecDeque;
+
+use recipe_core::log::{Log, Suffix};
+use recipe_core::store::StoreError;
+use recipe_core::{Entropy, Index, Position};
+use serde::{Deserialize, Serialize};
+
+pub use self::disk::{DiskReply, DiskRequest, FileKind, FileName};
+use self::file::FileWriter;
+pub(crate) use self::file::Vault;
+use self::recovery::Ledger;
+pub(crate) use self::recovery::Recovery;
+use crate::state::{Basis, Export, State};
+use crate::{Counters, Limits, wire};
+
+/// One write to the journal. Its first position chains it to what came before.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    suffix: Suffix,
+    committed: Index,
+}
+
+/// A checkpoint that is being written.
+struct Draft {
+    writer: FileWriter,
+    /// `None` once all of it has been handed to the disk.
+    export: Option<Export>,
+    applied: Position,
+    is_whole: bool,
+    /// The files so far do not lead to this state, so the journal waits until it is published.
+    is_barrier: bool,
+    is_waiting: bool,
+}
+
+pub(crate) struct Journal {
+    vault: Vault,
+    limits: Limits,
+    entropy: Entropy,
+    ledger: Ledger,
+    next_number: u64,
+    segment: Option<FileWriter>,
+    is_syncing: bool,
+    draft: Option<Draft>,
+    /// Set when the state has jumped, to whether the next checkpoint must be whole.
+    jumped: Option<bool>,
+    requests: VecDeque<DiskRequest>,
+}
+
+impl Journal {
+    /// Carries on from a finished recovery, always in a segment of its own.
+    pub fn resume(recovery: Recovery, entropy: Entropy) -> (Journal, State) {
+        let Recovery { mut state, ledger, vault, limits, .. } = recovery;
+        state.log.start_writing_all();
+        state.log.finish_write();
+        if let Some(damage) = &ledger.damage {
+            tracing::warn!("{damage}; what is lost will be fetched from the other seats");
+        }
+        let next_number =
+            ledger.files.iter().map(|file| file.number).max().unwrap_or(0).saturating_add(1);
+        let (segment, is_syncing, draft, jumped, requests) = Default::default();
+        (
+            Journal {
+                vault,
+                limits,
+                entropy,
+                ledger,
+                next_number,
+                segment,
+                is_syncing,
+                draft,
+                jumped,
+                requests,
+            },
+            state,
+        )
+    }
+
+    pub fn damage(&self) -> Option<&String> {
+        self.ledger.damage.as_ref()
+    }
+
+    /// The state took on pages from a peer.
+    pub fn note_jump(&mut self, basis: Basis) {
+        self.jumped =
+            Some(self.jumped == Some(true) || basis == Basis::Nothing || self.damage().is_some());
+    }
+
+    /// Whether entries have to wait for a checkpoint before they can be synced.
+    pub fn is_blocked(&self) -> bool {
+        self.jumped.is_some() || self.draft.as_ref().is_some_and(|draft| draft.is_barrier)
+    }
+
+    pub fn poll_request(&mut self) -> Option<DiskRequest> {
+        self.requests.pop_front()
+    }
+
+    fn create(&mut self, kind: FileKind) -> FileWriter {
+        let file = FileName { number: self.next_number, kind };
+        self.next_number = self.next_number.saturating_add(1);
+        self.ledger.files.push(file);
+        FileWriter::new(file, &self.vault, &mut self.entropy)
+    }
+
+    /// Starts whatever writes are due.
+    pub fn step(&mut self, state: &mut State, counters: &mut Counters) -> Result<(), StoreError> {
+        // Damaged files are left as they are until there is something new to keep.
+        if self.damage().is_some()
+            && !self.is_blocked()
+            && state.log.synced() < state.log.last_index()
+        {
+            self.note_jump(Basis::Nothing);
+        }
+        let is_long = self.ledger.journal_bytes
+            > self.limits.journal_bytes.max(state.store.payload_bytes() / 2);
+        if self.draft.is_none() && (self.jumped.is_some() || is_long && self.damage().is_none()) {
+            self.begin_checkpoint(state);
+        }
+        if !self.is_syncing && !self.is_blocked() && self.write_entries(&mut state.log) {
+            counters.syncs += 1;
+        }
+        self.write_draft()
+    }
+
+    fn write_entries(&mut self, log: &mut Log) -> bool {
+        let Some(suffix) = log.start_write(self.limits.window_bytes) else { return false };
+        let mut segment = self.segment.take().unwrap_or_else(|| self.create(FileKind::Journal));
+        segment.reserve(suffix.entries.iter().map(|(_, entry)| entry.weight()).sum::<usize>() + 64);
+        let record = Record { committed: log.committed().min(suffix.end().index), suffix };
+        segment.record(|out| wire::encode_into(&record, out));
+        self.ledger.journal_bytes += segment.unwritten_bytes() as u64;
+        self.requests.push_back(segment.write());
+        (self.segment, self.is_syncing) = (Some(segment), true);
+        true
+    }
+
+    /// Only changed pages are written, for as long as all such checkpoints stay under half the data.
+    fn choose_basis(&self, state: &State) -> Basis {
+        let Some(since) = self.ledger.checkpointed.filter(|_| self.jumped != Some(true)) else {
+            return Basis::Nothing;
+        };
+        let changed =
+            state.store.pages().filter(|page| page.version() > since.index).count() as u64;
+        let data_bytes = state.store.payload_bytes();
+        let changed_bytes = data_bytes / state.store.pages().count() as u64 * changed;
+        if self.ledger.partial_bytes + changed_bytes < data_bytes / 2 {
+            Basis::Store(since)
+        } else {
+            Basis::Nothing
+        }
+    }
+
+    fn begin_checkpoint(&mut self, state: &mut State) {
+        let (basis, end) = (self.choose_basis(state), state.log.last_index());
+        let is_barrier = self.jumped.take().is_some();
+        if is_barrier {
+            state.log.start_writing_all();
+        }
+        (self.segment, self.ledger.journal_bytes) = (None, 0);
+        self.draft = Some(Draft {
+            writer: self.create(FileKind::Draft),
+            export: Some(Export::new(state, basis, end, self.limits.message_bytes)),
+            applied: state.applied,
+            is_whole: basis == Basis::Nothing,
+            is_barrier,
+            is_waiting: false,
+        });
+    }
+
+    fn write_draft(&mut self) -> Result<(), StoreError> {
+        let Some(draft) = self.draft.as_mut().filter(|draft| !draft.is_waiting) else {
+            return Ok(());
+        };
+        let request = match draft.export.is_some() {
+            true => {
+                let write_bytes = 2 * self.limits.message_bytes;
+                draft.writer.reserve(write_bytes + self.limits.message_bytes);
+                while let Some(export) =
+                    draft.export.as_mut().filter(|_| draft.writer.unwritten_bytes() < write_bytes)
+                {
+                    if !draft.writer.record(|out| export.write_next(out))? {
+                        draft.export = None;
+                    }
+                }
+                draft.writer.write()
+            }
+            false => DiskRequest::Publish { number: draft.writer.file.number },
+        };
+        draft.is_waiting = true;
+        self.requests.push_back(request);
+        Ok(())
+    }
+
+    /// Returns whether more of the log may now be synced.
+    pub fn handle(&mut self, reply: &DiskReply, log: &mut Log, counters: &mut Counters) -> bool {
+        let is_synced = match (reply, &mut self.draft) {
+            (DiskReply::Written(FileName { kind: FileKind::Journal, .. }), _) => {
+                std::mem::take(&mut self.is_syncing)
+            }
+            (DiskReply::Written(_), Some(draft)) => {
+                draft.is_waiting = false;
+                false
+            }
+            (DiskReply::Published, Some(Draft { export: None, is_barrier, .. })) => {
+                let is_barrier = *is_barrier;
+                counters.checkpoints += 1;
+                self.finish_checkpoint();
+                is_barrier
+            }
+            _ => false,
+        };
+        let counts = is_synced && !self.is_blocked();
+        if counts {
+            log.finish_write();
+        }
+        counts
+    }
+
+    fn finish_checkpoint(&mut self) {
+        let Some(Draft { writer, applied, is_whole, .. }) = self.draft.take() else { return };
+        let ledger = &mut self.ledger;
+        ledger.checkpointed = Some(applied);
+        ledger.partial_bytes += writer.file_bytes();
+        if is_whole {
+            (ledger.partial_bytes, ledger.damage) = (0, None);
+        }
+        let number = writer.file.number;
+        ledger.files.retain(|&file| file != writer.file);
+        let is_stale = |file: &mut FileName| {
+            file.number < number && (is_whole || file.kind != FileKind::Checkpoint)
+        };
+        self.requests.push_back(DiskRequest::Remove {
+            files: ledger.files.extract_if(.., is_stale).collect(),
+        });
+        ledger.files.push(FileName { number, kind: FileKind::Checkpoint });
+    }
+}

@@ -1,0 +1,158 @@
+//! Reads a data directory back into a state.
+//!
+//! A host can hide, damage and mix files, but whatever verifies and fits together is a state that
+//! some replica really had. It may be an old one, which is why it gives no vote.
+
+use std::collections::VecDeque;
+
+use recipe_core::Position;
+
+use super::file::{FileReader, Vault};
+use super::{DiskReply, DiskRequest, FileKind, FileName, Record};
+use crate::state::{Basis, Import, ImportError, State};
+use crate::{Failure, Limits, wire};
+
+/// What the journal needs to know of the files, to carry on from them.
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) files: Vec<FileName>,
+    /// Where the latest checkpoint stands.
+    pub(super) checkpointed: Option<Position>,
+    /// The size of the checkpoints since the last whole one.
+    pub(super) partial_bytes: u64,
+    /// The size of the journal since the latest checkpoint.
+    pub(super) journal_bytes: u64,
+    /// What is wrong with the files, if they lack something that was synced.
+    pub(super) damage: Option<String>,
+}
+
+pub(crate) struct Recovery {
+    pub(super) state: State,
+    pub(super) ledger: Ledger,
+    pub(super) vault: Vault,
+    pub(super) limits: Limits,
+    /// Checkpoints in order, and then journal segments. `None` until the files are listed.
+    unread: Option<VecDeque<FileName>>,
+    reader: Option<FileReader>,
+    /// The checkpoint that is being read, until it is complete or has failed.
+    import: Option<Import>,
+    latest_checkpoint: u64,
+}
+
+impl Recovery {
+    pub fn new(state: State, vault: Vault, limits: Limits) -> (Self, DiskRequest) {
+        let (ledger, unread, reader, import, latest_checkpoint) = Default::default();
+        let recovery =
+            Recovery { state, ledger, vault, limits, unread, reader, import, latest_checkpoint };
+        (recovery, DiskRequest::List)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unread.is_some() && self.reader.is_none()
+    }
+
+    fn read_bytes(&self) -> usize {
+        4 * self.limits.message_bytes
+    }
+
+    /// Takes the reply to the last request, and returns the next request.
+    pub fn handle(&mut self, reply: DiskReply) -> Result<Option<DiskRequest>, Failure> {
+        match reply {
+            DiskReply::Listed(mut files) if self.unread.is_none() => {
+                files.sort_by_key(|file| (file.kind == FileKind::Journal, file.number));
+                self.unread = Some(
+                    files.iter().copied().filter(|file| file.kind != FileKind::Draft).collect(),
+                );
+                self.ledger.files = files;
+            }
+            DiskReply::Read(bytes) => {
+                let Some(mut reader) = self.reader.take() else { return Ok(None) };
+                let ended = bytes.len() < self.read_bytes();
+                reader.feed(&bytes, ended);
+                self.read_records(&mut reader)?;
+                if ended { self.finish_file(&reader) } else { self.reader = Some(reader) }
+            }
+            _ => return Ok(None),
+        }
+        if self.reader.is_none() {
+            self.open_next_file();
+        }
+        let len = self.read_bytes();
+        Ok(self.reader.as_ref().map(|reader| DiskRequest::Read {
+            file: reader.file,
+            offset: reader.bytes_read(),
+            len,
+        }))
+    }
+
+    fn open_next_file(&mut self) {
+        let is_needed = |file: &FileName| {
+            file.kind == FileKind::Checkpoint || file.number > self.latest_checkpoint
+        };
+        let file = std::iter::from_fn(|| self.unread.as_mut()?.pop_front()).find(is_needed);
+        self.reader = file.map(FileReader::new);
+        self.import =
+            file.filter(|file| file.kind == FileKind::Checkpoint).map(|_| Import::default());
+    }
+
+    fn read_records(&mut self, reader: &mut FileReader) -> Result<(), Failure> {
+        while let Some((offset, record)) = reader.next_record(&self.vault)? {
+            let outcome = match reader.file.kind {
+                FileKind::Journal => self.replay(&record),
+                _ => self.load(&record, reader),
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(ImportError::Store(error)) => return Err(error.into()),
+                Err(ImportError::Misfit) => {
+                    self.import = None;
+                    self.note_damage(format!(
+                        "something is missing before byte {offset} of {}",
+                        reader.file
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn replay(&mut self, record: &[u8]) -> Result<(), ImportError> {
+        let Record { suffix, committed } = wire::decode(record).ok_or(ImportError::Misfit)?;
+        self.state.log.merge(suffix)?;
+        self.state.log.commit(committed)?;
+        self.state.apply(|_| Ok(()))?;
+        self.state.log.start_writing_all();
+        self.state.log.trim(
+            self.state.applied.index.min(self.state.log.index_within(self.limits.log_bytes as u64)),
+        );
+        Ok(())
+    }
+
+    fn load(&mut self, part: &[u8], reader: &FileReader) -> Result<(), ImportError> {
+        let Some(import) = &mut self.import else { return Ok(()) };
+        let Some(image) = import.take(part, &mut self.state.store)? else { return Ok(()) };
+        let is_whole = image.basis() == Basis::Nothing;
+        self.state.adopt(image)?;
+        self.ledger.partial_bytes += reader.bytes_read();
+        if is_whole {
+            // Earlier files no longer matter, whatever shape they are in.
+            (self.ledger.partial_bytes, self.ledger.damage) = (0, None);
+        }
+        self.ledger.checkpointed = Some(self.state.applied);
+        (self.latest_checkpoint, self.import) = (reader.file.number, None);
+        Ok(())
+    }
+
+    fn finish_file(&mut self, reader: &FileReader) {
+        if reader.file.kind == FileKind::Journal {
+            self.ledger.journal_bytes += reader.bytes_read();
+        }
+        if self.import.is_some() || reader.is_damaged() {
+            self.note_damage(format!("{} is damaged at byte {}", reader.file, reader.stopped_at()));
+        }
+    }
+
+    fn note_damage(&mut self, description: String) {
+        self.ledger.damage.get_or_insert(description);
+    }
+}

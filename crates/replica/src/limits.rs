@@ -1,0 +1,61 @@
+//! The bounds on a replica's buffers, and its timeouts.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use recipe_core::shield::Sender;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// Sizes and timeouts. Safety rests on none of them, and the defaults suit real clusters.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The most client connections.
+    pub connections: usize,
+    /// The longest command, as it is sent.
+    pub command_bytes: usize,
+    /// How much of a connection's pipeline is taken as one unit.
+    pub unit_bytes: usize,
+    /// How many bytes of replies may wait for one client before its commands do.
+    pub output_bytes: usize,
+    /// How many bytes of one replica's writes may be on their way through the log.
+    pub pending_bytes: usize,
+    /// How many bytes of replies the table of clients keeps for one client.
+    pub kept_reply_bytes: usize,
+    /// The size at which batches, messages and parts of a state are cut.
+    pub message_bytes: usize,
+    /// How many bytes a lane sends ahead of their acknowledgement.
+    pub window_bytes: usize,
+    /// How much log is kept for members that lag, and may be uncommitted or unsynced. Also how much
+    /// may queue for one peer.
+    pub log_bytes: usize,
+    /// The journal is checkpointed when it is longer than this and than half the data.
+    pub journal_bytes: u64,
+    /// How many frames a channel seals under one key.
+    pub frames_per_key: NonZeroU64,
+    /// How long a request may take before it fails.
+    pub request_timeout: Duration,
+    /// How long a member may be silent, or requests may stall, before a new view is due.
+    pub suspect_after: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Limits {
+            connections: 10_000,
+            command_bytes: 17 * MIB,
+            unit_bytes: MIB,
+            output_bytes: 64 * MIB,
+            pending_bytes: 8 * MIB,
+            kept_reply_bytes: 4 * MIB,
+            message_bytes: 256 * KIB,
+            window_bytes: 4 * MIB,
+            log_bytes: 64 * MIB,
+            journal_bytes: 64 << 20,
+            frames_per_key: Sender::FRAMES_PER_KEY,
+            request_timeout: Duration::from_secs(4),
+            suspect_after: Duration::from_secs(1),
+        }
+    }
+}

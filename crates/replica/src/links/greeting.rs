@@ -1,0 +1,198 @@
+//! Carries admission handshakes over a transport that loses frames.
+//!
+//! The owner greets every seat, and each seat greets the higher ones. Greetings travel in clear and
+//! prove nothing until they complete, so none of them can harm a link that exists.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use bytes::Bytes;
+use recipe_attestation::{Admission, AdmissionError, Initiator, Party, Responder};
+use recipe_core::transport::Route;
+use recipe_core::{Entropy, Seat};
+use serde::{Deserialize, Serialize};
+
+use super::link::{Frames, Half, Link};
+use crate::{Limits, wire};
+
+const REPEAT_HELLO: Duration = Duration::from_millis(100);
+const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
+/// Answering costs a key exchange and evidence, so strangers get only so many per tick.
+const ANSWERS_PER_TICK: u32 = 8;
+const MAX_ANSWERED: usize = 64;
+
+/// `step` comes first, so that no greeting starts like a sealed frame.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Greeting {
+    step: Step,
+    pub from: Party,
+    pub to: Party,
+    pub link: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Step {
+    /// `replaces` is the link that the initiator has: if the responder has it too, it stays.
+    Hello {
+        replaces: Option<u64>,
+        message: Bytes,
+    },
+    Answer(Bytes),
+    Finish(Bytes),
+    /// A frame came on a link that the responder does not have.
+    Unknown,
+}
+
+struct Started {
+    link: u64,
+    initiator: Initiator,
+    hello: Bytes,
+    at: Duration,
+    repeat_at: Duration,
+}
+
+struct Answered {
+    link: u64,
+    from: Party,
+    responder: Responder,
+    half: Half,
+    answer: Bytes,
+}
+
+/// The handshakes that are under way.
+pub(super) struct Greeter {
+    pub admission: Admission,
+    pub frames: Frames,
+    limits: Limits,
+    frame_bytes: usize,
+    entropy: Entropy,
+    started: BTreeMap<Seat, Started>,
+    answered: VecDeque<Answered>,
+    answers_left: u32,
+}
+
+impl Greeter {
+    pub fn new(admission: Admission, limits: Limits, frame_bytes: usize, entropy: Entropy) -> Self {
+        let (frames, started, answered) = Default::default();
+        let answers_left = ANSWERS_PER_TICK;
+        Greeter { admission, frames, limits, frame_bytes, entropy, started, answered, answers_left }
+    }
+
+    fn send(&mut self, route: Route, to: Party, link: u64, step: Step) -> Bytes {
+        let frame =
+            Bytes::from(wire::encode(&Greeting { step, from: self.admission.party(), to, link }));
+        self.frames.push_back((route, frame.clone()));
+        frame
+    }
+
+    /// Starts a handshake, unless one is under way.
+    pub fn greet(
+        &mut self,
+        seat: Seat,
+        replaces: Option<u64>,
+        now: Duration,
+    ) -> Result<(), AdmissionError> {
+        if !self.started.contains_key(&seat) {
+            let (to, link) = (Party::Seat(seat), u64::from_le_bytes(self.entropy.bytes()));
+            let context = wire::encode(&(link, replaces));
+            let (initiator, message) = self.admission.hello(to, &context, &mut self.entropy)?;
+            let hello = self.send(
+                Route::Seat(seat),
+                to,
+                link,
+                Step::Hello { replaces, message: message.into() },
+            );
+            self.started.insert(
+                seat,
+                Started { link, initiator, hello, at: now, repeat_at: now + REPEAT_HELLO },
+            );
+        }
+        Ok(())
+    }
+
+    pub fn disown(&mut self, route: Route, to: Party, link: u64) {
+        self.send(route, to, link, Step::Unknown);
+    }
+
+    pub fn tick(&mut self, now: Duration) {
+        self.answers_left = ANSWERS_PER_TICK;
+        self.started.retain(|_, started| now - started.at < GIVE_UP_AFTER);
+        for (&seat, started) in
+            self.started.iter_mut().filter(|(_, started)| now >= started.repeat_at)
+        {
+            started.repeat_at = now + REPEAT_HELLO;
+            self.frames.push_back((Route::Seat(seat), started.hello.clone()));
+        }
+    }
+
+    /// Takes a greeting that is addressed to us. `has` tells which links to its sender exist.
+    pub fn handle(
+        &mut self,
+        Greeting { step, from, to, link }: Greeting,
+        route: Route,
+        has: impl Fn(u64) -> bool,
+        now: Duration,
+    ) -> Result<Option<Link>, AdmissionError> {
+        let (half, admitted, route) = match (step, from) {
+            (Step::Hello { replaces, message }, _)
+                if from < to && !has(link) && !replaces.is_some_and(&has) =>
+            {
+                return self.answer(from, link, replaces, &message, route).map(|()| None);
+            }
+            (Step::Unknown, Party::Seat(seat)) if from > to && has(link) => {
+                return self.greet(seat, Some(link), now).map(|()| None);
+            }
+            (Step::Answer(answer), Party::Seat(seat)) => {
+                let is_ours = self.started.get(&seat).is_some_and(|started| started.link == link);
+                let Some(started) = is_ours.then(|| self.started.remove(&seat)).flatten() else {
+                    return Ok(None);
+                };
+                let (half, keys) = Half::new(link, to, from, &self.limits, &mut self.entropy);
+                let (admitted, finish) = self.admission.finish(started.initiator, &answer, keys)?;
+                self.send(Route::Seat(seat), from, link, Step::Finish(finish.into()));
+                (half, admitted, Route::Seat(seat))
+            }
+            (Step::Finish(finish), _) => {
+                let Some(answered) =
+                    self.find(from, link).and_then(|place| self.answered.remove(place))
+                else {
+                    return Ok(None);
+                };
+                (answered.half, self.admission.accept(answered.responder, &finish)?, route)
+            }
+            _ => return Ok(None),
+        };
+        let link = half.join(&admitted, route, &self.limits, self.frame_bytes, now);
+        link.map(Some).ok_or(AdmissionError::Handshake)
+    }
+
+    fn find(&self, from: Party, link: u64) -> Option<usize> {
+        self.answered.iter().position(|answered| (answered.from, answered.link) == (from, link))
+    }
+
+    fn answer(
+        &mut self,
+        from: Party,
+        link: u64,
+        replaces: Option<u64>,
+        hello: &[u8],
+        route: Route,
+    ) -> Result<(), AdmissionError> {
+        if let Some(place) = self.find(from, link) {
+            self.frames.push_back((route, self.answered[place].answer.clone()));
+        } else if let Some(left) = self.answers_left.checked_sub(1) {
+            self.answers_left = left;
+            let (half, keys) =
+                Half::new(link, self.admission.party(), from, &self.limits, &mut self.entropy);
+            let context = wire::encode(&(link, replaces));
+            let (responder, answer) =
+                self.admission.answer(from, &context, hello, keys, &mut self.entropy)?;
+            let answer = self.send(route, from, link, Step::Answer(answer.into()));
+            if self.answered.len() == MAX_ANSWERED {
+                self.answered.pop_front();
+            }
+            self.answered.push_back(Answered { link, from, responder, half, answer });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! A reliable, ordered stream of messages over a transport that promises nothing.
+//!
+//! Messages are joined into one stream, which is cut into frames. The shield's counters say what
+//! arrived; what did not is sent again, byte for byte.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use recipe_core::ViewId;
+use recipe_core::shield::{OVERHEAD_BYTES, Receiver, Rejection, Sender};
+use serde::{Deserialize, Serialize};
+
+const FIRST_RESEND: Duration = Duration::from_millis(80);
+const SLOWEST_RESEND: Duration = Duration::from_millis(640);
+
+/// Messages that wait to be sealed.
+#[derive(Default)]
+pub(crate) struct Outbox(BytesMut);
+
+impl Outbox {
+    /// Adds one message, given in parts.
+    pub fn push(&mut self, parts: &[&[u8]]) {
+        self.0.put_u32_le(parts.iter().map(|part| part.len() as u32).sum());
+        parts.iter().for_each(|part| self.0.extend_from_slice(part));
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// What has arrived on a lane.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Ack {
+    view: ViewId,
+    /// Every frame before this one.
+    next: u64,
+    /// Bit n: frame `next + n`.
+    early: u128,
+}
+
+impl Ack {
+    fn covers(&self, counter: u64) -> bool {
+        counter
+            .checked_sub(self.next)
+            .is_none_or(|ahead| ahead < 128 && self.early >> ahead & 1 == 1)
+    }
+}
+
+pub(super) struct Lane {
+    sender: Sender,
+    receiver: Receiver,
+    window_bytes: usize,
+    payload_bytes: usize,
+
+    unacked: VecDeque<(u64, Bytes)>,
+    unacked_bytes: usize,
+    resend_at: Duration,
+    resend_after: Duration,
+    /// The frames before this one were overtaken by one that arrived, so they are probably lost.
+    overtaken_before: u64,
+
+    inbox: BytesMut,
+    bytes_since_ack: usize,
+}
+
+impl Lane {
+    pub fn new(
+        sender: Sender,
+        receiver: Receiver,
+        window_bytes: usize,
+        frame_bytes: usize,
+    ) -> Self {
+        Lane {
+            sender,
+            receiver,
+            window_bytes,
+            payload_bytes: frame_bytes - OVERHEAD_BYTES,
+            unacked: VecDeque::new(),
+            unacked_bytes: 0,
+            resend_at: Duration::ZERO,
+            resend_after: FIRST_RESEND,
+            overtaken_before: 0,
+            inbox: BytesMut::new(),
+            bytes_since_ack: 0,
+        }
+    }
+
+    /// Drops all that belongs to earlier views.
+    pub fn enter_view(&mut self, view: ViewId) {
+        if view > self.sender.view() {
+            self.sender.enter_view(view);
+            self.receiver.enter_view(view);
+            (self.unacked_bytes, self.overtaken_before, self.resend_after) = (0, 0, FIRST_RESEND);
+            self.unacked.clear();
+            self.inbox.clear();
+        }
+    }
+
+    /// Seals as much of `outbox` as the window takes.
+    pub fn flush(&mut self, outbox: &mut Outbox, now: Duration, mut emit: impl FnMut(Bytes)) {
+        while outbox.bytes() > 0 && self.unacked_bytes < self.window_bytes {
+            if self.unacked.is_empty() {
+                self.resend_at = now + self.resend_after;
+            }
+            let (counter, length) = (self.sender.counter(), outbox.bytes().min(self.payload_bytes));
+            let frame = Bytes::from(self.sender.shield(&outbox.0[..length]));
+            outbox.0.advance(length);
+            self.unacked_bytes += frame.len();
+            self.unacked.push_back((counter, frame.clone()));
+            emit(frame);
+        }
+    }
+
+    pub fn handle_ack(&mut self, ack: Ack, now: Duration) {
+        if ack.view != self.sender.view() {
+            return;
+        }
+        if self.unacked.front().is_some_and(|&(oldest, _)| ack.covers(oldest)) {
+            (self.resend_at, self.resend_after) = (now + FIRST_RESEND, FIRST_RESEND);
+        }
+        self.overtaken_before =
+            ack.early.checked_ilog2().map_or(0, |last| ack.next + u64::from(last));
+        self.unacked.retain(|&(counter, _)| !ack.covers(counter));
+        self.unacked_bytes = self.unacked.iter().map(|(_, frame)| frame.len()).sum();
+    }
+
+    /// The frames to send again now.
+    pub fn overdue(&mut self, now: Duration) -> impl Iterator<Item = Bytes> + '_ {
+        let mut before = std::mem::take(&mut self.overtaken_before);
+        if !self.unacked.is_empty() && now >= self.resend_at {
+            self.resend_after = (2 * self.resend_after).min(SLOWEST_RESEND);
+            (self.resend_at, before) = (now + self.resend_after, u64::MAX);
+        }
+        let lost = self.unacked.iter().take_while(move |&&(counter, _)| counter < before);
+        lost.map(|(_, frame)| frame.clone())
+    }
+
+    pub fn receive(&mut self, frame: &[u8]) -> Result<(), Rejection> {
+        // Even a repeat calls for an acknowledgement, since the last one may have been lost.
+        self.bytes_since_ack += frame.len();
+        // While nobody reads the inbox, the sender has to wait, and keeps the frames.
+        if self.inbox.len() >= self.window_bytes && self.has_message() {
+            return Ok(());
+        }
+        let mut due = self.receiver.verify(frame)?;
+        while let Some(payload) = due {
+            self.inbox.extend_from_slice(&payload);
+            due = self.receiver.take_due();
+        }
+        Ok(())
+    }
+
+    fn next_length(&self) -> Option<usize> {
+        let (length, rest) = self.inbox.split_first_chunk()?;
+        Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= rest.len())
+    }
+
+    pub fn has_message(&self) -> bool {
+        self.next_length().is_some()
+    }
+
+    pub fn next_message(&mut self) -> Option<BytesMut> {
+        let length = self.next_length()?;
+        self.inbox.advance(4);
+        Some(self.inbox.split_to(length))
+    }
+
+    /// Acknowledgements wait for a tick unless the sender's window is filling.
+    pub fn owes_ack(&self, on_tick: bool) -> bool {
+        self.bytes_since_ack > if on_tick { 0 } else { self.window_bytes / 4 }
+    }
+
+    pub fn ack(&mut self) -> Ack {
+        self.bytes_since_ack = 0;
+        let next = self.receiver.counter();
+        let ahead = self.receiver.early().map(|counter| counter - next);
+        let early = ahead.take_while(|&ahead| ahead < 128).map(|ahead| 1 << ahead).sum();
+        Ack { view: self.receiver.view(), next, early }
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.unacked_bytes + self.inbox.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use recipe_core::Entropy;
+    use recipe_core::shield::{Channel, Delivery, Header};
+
+    use super::*;
+    use crate::TICK;
+
+    const WINDOW: usize = 2000;
+
+    /// A lane whose frames come back to itself.
+    fn looped() -> Lane {
+        let channel = Channel { link: 1, from: 1, to: 2, lane: 1 };
+        let (sender, key) = Sender::new(channel, &mut Entropy::from_system());
+        Lane::new(
+            sender,
+            Receiver::new(key, Delivery::InOrder { window_bytes: WINDOW }),
+            WINDOW,
+            200,
+        )
+    }
+
+    #[test]
+    fn messages_of_any_size_arrive_in_order_despite_loss_repeats_and_reordering() {
+        let (mut lane, mut outbox) = (looped(), Outbox::default());
+        let mut random = Entropy::dangerous_from_seed(1);
+        let sent: Vec<_> = (0..200).map(|n| vec![n; (n as usize).pow(2) % 5000]).collect();
+        sent.iter().for_each(|message| outbox.push(&[message]));
+
+        let (mut received, mut in_flight, mut seen) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for now in (0..20_000).map(|tick| TICK * tick) {
+            lane.flush(&mut outbox, now, |frame| in_flight.push(frame));
+            in_flight.extend(lane.overdue(now));
+            while in_flight.len() > random.within(0..3) as usize {
+                let frame =
+                    in_flight.swap_remove(random.within(0..in_flight.len() as u64) as usize);
+                let counter = Header::peek(&frame).unwrap().counter;
+                assert_eq!(*seen.entry(counter).or_insert(frame.clone()), frame);
+                (0..random.within(0..3)).for_each(|_| _ = lane.receive(&frame));
+            }
+            received.extend(std::iter::from_fn(|| lane.next_message()));
+            let ack = lane.ack();
+            if random.within(0..3) > 0 {
+                lane.handle_ack(ack, now);
+            }
+        }
+        assert!(received == sent);
+        assert_eq!(lane.buffered_bytes(), 0);
+    }
+
+    #[test]
+    fn one_lost_frame_is_the_only_one_sent_again() {
+        let (mut lane, mut outbox, mut frames) = (looped(), Outbox::default(), Vec::new());
+        outbox.push(&[&[0; 1000]]);
+        lane.flush(&mut outbox, Duration::ZERO, |frame| frames.push(frame));
+        let lost = frames.remove(2);
+        frames.iter().for_each(|frame| lane.receive(frame).unwrap());
+        let ack = lane.ack();
+        lane.handle_ack(ack, TICK);
+        assert_eq!(lane.overdue(TICK).collect::<Vec<_>>(), [lost]);
+    }
+
+    #[test]
+    fn an_unread_inbox_stays_bounded() {
+        let (mut lane, mut outbox, mut frames) = (looped(), Outbox::default(), Vec::new());
+        (0..1000).for_each(|_| outbox.push(&[&[0; 100]]));
+        for now in (0..100).map(|tick| TICK * tick) {
+            lane.flush(&mut outbox, now, |frame| frames.push(frame));
+            frames.drain(..).for_each(|frame| _ = lane.receive(&frame));
+            let ack = lane.ack();
+            lane.handle_ack(ack, now);
+        }
+        assert!(lane.buffered_bytes() < 3 * WINDOW && outbox.bytes() > 90_000);
+    }
+}

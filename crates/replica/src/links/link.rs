@@ -1,0 +1,185 @@
+//! The three lanes between two admitted incarnations.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use recipe_attestation::{Admitted, Incarnation, Party};
+use recipe_core::shield::{Channel, ChannelKey, Delivery, Receiver, Rejection, Sender};
+use recipe_core::transport::Route;
+use recipe_core::{Entropy, ViewId};
+use serde::{Deserialize, Serialize};
+
+use super::lane::{Ack, Lane, Outbox};
+use crate::Limits;
+use crate::wire::{self, Control};
+
+const CONTROL: u8 = 0;
+const PROTOCOL: u8 = 1;
+const BULK: u8 = 2;
+
+/// Frames are sent again only to a party that was heard from this recently.
+const PRESUMED_ALIVE: Duration = Duration::from_millis(500);
+
+pub(super) type Frames = VecDeque<(Route, Bytes)>;
+
+#[derive(Serialize, Deserialize)]
+enum Packet<C> {
+    Control(C),
+    Acks { protocol: Ack, bulk: Ack },
+}
+
+/// One side's senders, made before the other side is admitted.
+pub(super) struct Half {
+    id: u64,
+    peer: Party,
+    senders: [Sender; 3],
+}
+
+impl Half {
+    /// Also returns the keys that the other side needs.
+    pub fn new(
+        id: u64,
+        me: Party,
+        peer: Party,
+        limits: &Limits,
+        entropy: &mut Entropy,
+    ) -> (Half, Vec<u8>) {
+        let [(control, a), (protocol, b), (bulk, c)] = [CONTROL, PROTOCOL, BULK].map(|lane| {
+            let channel = Channel { link: id, from: me.into(), to: peer.into(), lane };
+            Sender::rekeying_after(limits.frames_per_key, channel, entropy)
+        });
+        (Half { id, peer, senders: [control, protocol, bulk] }, wire::encode(&[a, b, c]))
+    }
+
+    pub fn join(
+        self,
+        other: &Admitted,
+        route: Route,
+        limits: &Limits,
+        frame_bytes: usize,
+        now: Duration,
+    ) -> Option<Link> {
+        let [control_key, protocol_key, bulk_key]: [ChannelKey; 3] = wire::decode(&other.payload)?;
+        let [control, protocol, bulk] = self.senders;
+        let lane = |sender, key, window_bytes| {
+            let receiver = Receiver::new(key, Delivery::InOrder { window_bytes });
+            Lane::new(sender, receiver, window_bytes, frame_bytes)
+        };
+        Some(Link {
+            id: self.id,
+            peer: self.peer,
+            incarnation: other.incarnation,
+            route,
+            heard_at: now,
+            control: (control, Receiver::new(control_key, Delivery::Latest)),
+            protocol: lane(protocol, protocol_key, limits.window_bytes),
+            // A small window keeps a state transfer from queueing ahead of the other lanes.
+            bulk: lane(bulk, bulk_key, limits.window_bytes / 4),
+            bulk_outbox: Outbox::default(),
+            frames: Frames::new(),
+        })
+    }
+}
+
+/// What one handshake set up.
+///
+/// The control lane never waits for a lost frame, so that a lease round is held up by nothing. The
+/// protocol lane is reliable within a view, and the bulk lane for as long as the link lasts.
+pub(crate) struct Link {
+    pub id: u64,
+    pub peer: Party,
+    pub incarnation: Incarnation,
+    pub heard_at: Duration,
+    route: Route,
+    control: (Sender, Receiver),
+    protocol: Lane,
+    bulk: Lane,
+    bulk_outbox: Outbox,
+    pub(super) frames: Frames,
+}
+
+impl Link {
+    fn send_packet(&mut self, packet: &Packet<&Control>) {
+        self.frames.push_back((self.route, self.control.0.shield(&wire::encode(packet)).into()));
+    }
+
+    pub fn send(&mut self, message: &Control) {
+        self.send_packet(&Packet::Control(message));
+    }
+
+    pub fn send_protocol(&mut self, outbox: &mut Outbox, now: Duration) {
+        self.protocol.flush(outbox, now, |frame| self.frames.push_back((self.route, frame)));
+    }
+
+    pub fn send_bulk(&mut self, message: &wire::Bulk) {
+        self.bulk_outbox.push(&[&wire::encode(message)]);
+    }
+
+    pub fn bulk_backlog_bytes(&self) -> usize {
+        self.bulk_outbox.bytes()
+    }
+
+    pub fn next_protocol(&mut self) -> Option<BytesMut> {
+        self.protocol.next_message()
+    }
+
+    pub fn next_bulk(&mut self) -> Option<BytesMut> {
+        self.bulk.next_message()
+    }
+
+    pub(super) fn enter_view(&mut self, view: ViewId) {
+        self.protocol.enter_view(view);
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        lane: u8,
+        frame: &[u8],
+        route: Route,
+        now: Duration,
+    ) -> Result<Option<Control>, Rejection> {
+        let payload = match lane {
+            PROTOCOL => return self.protocol.receive(frame).map(|()| None),
+            BULK => return self.bulk.receive(frame).map(|()| None),
+            _ => self.control.1.verify(frame)?,
+        };
+        self.heard_at = now;
+        // The side that was dialled answers by the way that the latest genuine frame came.
+        if let (Route::Return(_), Route::Return(_)) = (self.route, route) {
+            self.route = route;
+        }
+        Ok(match payload.as_deref().and_then(wire::decode) {
+            Some(Packet::Control(message)) => Some(message),
+            Some(Packet::Acks { protocol, bulk }) => {
+                self.protocol.handle_ack(protocol, now);
+                self.bulk.handle_ack(bulk, now);
+                None
+            }
+            None => None,
+        })
+    }
+
+    pub fn flush(&mut self, now: Duration, on_tick: bool) {
+        if self.protocol.owes_ack(on_tick) || self.bulk.owes_ack(on_tick) {
+            let acks = Packet::Acks { protocol: self.protocol.ack(), bulk: self.bulk.ack() };
+            self.send_packet(&acks);
+        }
+        self.bulk
+            .flush(&mut self.bulk_outbox, now, |frame| self.frames.push_back((self.route, frame)));
+    }
+
+    /// Returns how many frames it sent again.
+    pub(super) fn retransmit(&mut self, now: Duration) -> u64 {
+        let before = self.frames.len();
+        if now - self.heard_at < PRESUMED_ALIVE {
+            let overdue = self.protocol.overdue(now).chain(self.bulk.overdue(now));
+            self.frames.extend(overdue.map(|frame| (self.route, frame)));
+        }
+        (self.frames.len() - before) as u64
+    }
+
+    pub(super) fn buffered_bytes(&self) -> usize {
+        self.protocol.buffered_bytes() + self.bulk.buffered_bytes() + self.bulk_outbox.bytes()
+    }
+}

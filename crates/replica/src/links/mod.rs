@@ -1,0 +1,210 @@
+//! Shielded channels to every admitted party.
+
+mod greeting;
+mod lane;
+mod link;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+use recipe_attestation::{Admission, AdmissionError, Incarnation, Party};
+use recipe_core::shield::{Header, Rejection};
+use recipe_core::transport::Route;
+use recipe_core::{Entropy, Seat, ViewId};
+
+use self::greeting::{Greeter, Greeting};
+pub(crate) use self::lane::Outbox;
+pub(crate) use self::link::Link;
+use crate::wire::{self, Control};
+use crate::{Counters, Limits, SetupError};
+
+const MIN_FRAME_BYTES: usize = 2048;
+/// The owner may run several commands at once.
+const MAX_OWNER_LINKS: usize = 8;
+const FORGET_OWNER_AFTER: Duration = Duration::from_secs(5);
+
+/// Who sent a message.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub party: Party,
+    pub incarnation: Incarnation,
+    pub link: u64,
+}
+
+pub(crate) enum Arrival {
+    /// A handshake completed.
+    Link(Peer),
+    Control(Peer, Control),
+}
+
+/// One party's links: at most one to each seat, where the latest handshake wins.
+pub(crate) struct Links {
+    greeter: Greeter,
+    links: Vec<Link>,
+    view: ViewId,
+    /// Each party's latest refusal, so that it is logged once.
+    refusals: BTreeMap<Party, AdmissionError>,
+}
+
+impl Links {
+    pub fn new(
+        admission: Admission,
+        limits: Limits,
+        frame_bytes: usize,
+        entropy: Entropy,
+    ) -> Result<Self, SetupError> {
+        if frame_bytes < MIN_FRAME_BYTES {
+            return Err(SetupError::FrameSize(frame_bytes));
+        }
+        let greeter = Greeter::new(admission, limits, frame_bytes, entropy);
+        Ok(Links { greeter, links: Vec::new(), view: ViewId::default(), refusals: BTreeMap::new() })
+    }
+
+    pub fn admission(&self) -> &Admission {
+        &self.greeter.admission
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Link> {
+        self.links.iter_mut()
+    }
+
+    pub fn seat(&mut self, seat: Seat) -> Option<&mut Link> {
+        self.all().find(|link| link.peer == Party::Seat(seat))
+    }
+
+    pub fn reply(&mut self, to: Peer, message: &Control) {
+        if let Some(link) = self.find(to.party, to.link) {
+            link.send(message);
+        }
+    }
+
+    fn find(&mut self, party: Party, id: u64) -> Option<&mut Link> {
+        self.all().find(|link| (link.peer, link.id) == (party, id))
+    }
+
+    /// Ends the protocol lanes of earlier views.
+    pub fn enter_view(&mut self, view: ViewId) {
+        self.view = view;
+        self.all().for_each(|link| link.enter_view(view));
+    }
+
+    pub fn handle_frame(
+        &mut self,
+        route: Route,
+        frame: &[u8],
+        now: Duration,
+        counters: &mut Counters,
+    ) -> Option<Arrival> {
+        let outcome = match Header::peek(frame) {
+            Some(header) => self.handle_sealed(route, header, frame, now),
+            None => self.handle_greeting(route, frame, now, counters),
+        };
+        outcome
+            .inspect_err(|&reason| *counters.rejected_frames.entry(reason).or_default() += 1)
+            .ok()?
+    }
+
+    /// Checks the parties that a frame names, and returns the other one.
+    fn sender(&self, from: u8, to: u8) -> Result<Party, Rejection> {
+        let me = u8::from(self.admission().party());
+        if from == me {
+            return Err(Rejection::Reflected);
+        }
+        Party::try_from(from).ok().filter(|_| to == me).ok_or(Rejection::Misdirected)
+    }
+
+    fn handle_sealed(
+        &mut self,
+        route: Route,
+        header: Header,
+        frame: &[u8],
+        now: Duration,
+    ) -> Result<Option<Arrival>, Rejection> {
+        let party = self.sender(header.channel.from, header.channel.to)?;
+        let Some(link) = self.find(party, header.channel.link) else {
+            if party < self.admission().party() {
+                self.greeter.disown(route, party, header.channel.link);
+            }
+            return Err(Rejection::Misdirected);
+        };
+        let message = link.receive(header.channel.lane, frame, route, now)?;
+        let peer = Peer { party, incarnation: link.incarnation, link: link.id };
+        Ok(message.map(|message| Arrival::Control(peer, message)))
+    }
+
+    fn handle_greeting(
+        &mut self,
+        route: Route,
+        frame: &[u8],
+        now: Duration,
+        counters: &mut Counters,
+    ) -> Result<Option<Arrival>, Rejection> {
+        let greeting: Greeting = wire::decode(frame).ok_or(Rejection::Malformed)?;
+        let party = self.sender(greeting.from.into(), greeting.to.into())?;
+        let has = |id| self.links.iter().any(|link| (link.peer, link.id) == (party, id));
+        match self.greeter.handle(greeting, route, has, now) {
+            Ok(link) => Ok(link.map(|link| Arrival::Link(self.add(link)))),
+            Err(error) => {
+                self.note_refusal(party, error, counters);
+                Ok(None)
+            }
+        }
+    }
+
+    fn note_refusal(&mut self, party: Party, error: AdmissionError, counters: &mut Counters) {
+        counters.refused_handshakes += 1;
+        if self.refusals.insert(party, error.clone()).as_ref() != Some(&error) {
+            tracing::warn!("refused a handshake with what claims to be {party}: {error}");
+        }
+    }
+
+    fn add(&mut self, mut link: Link) -> Peer {
+        let peer = Peer { party: link.peer, incarnation: link.incarnation, link: link.id };
+        let allowed = if peer.party == Party::Owner { MAX_OWNER_LINKS } else { 1 };
+        let rivals = self.links.iter().enumerate().filter(|(_, old)| old.peer == peer.party);
+        let stalest = rivals.clone().min_by_key(|(_, old)| old.heard_at);
+        if let Some((place, _)) = stalest.filter(|_| rivals.count() >= allowed) {
+            self.links.remove(place);
+        }
+        self.refusals.remove(&peer.party);
+        link.enter_view(self.view);
+        self.links.push(link);
+        peer
+    }
+
+    pub fn tick(&mut self, now: Duration, counters: &mut Counters) {
+        self.links
+            .retain(|link| link.peer != Party::Owner || now - link.heard_at < FORGET_OWNER_AFTER);
+        self.greeter.tick(now);
+        let me = self.admission().party();
+        for seat in
+            self.admission().charter().seat_set().iter().filter(|&seat| Party::Seat(seat) > me)
+        {
+            if self.seat(seat).is_none()
+                && let Err(error) = self.greeter.greet(seat, None, now)
+            {
+                self.note_refusal(Party::Seat(seat), error, counters);
+            }
+        }
+        for link in self.all() {
+            counters.retransmissions += link.retransmit(now);
+            link.flush(now, true);
+        }
+    }
+
+    pub fn flush(&mut self, now: Duration) {
+        self.all().for_each(|link| link.flush(now, false));
+    }
+
+    pub fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
+        self.greeter
+            .frames
+            .pop_front()
+            .or_else(|| self.all().find_map(|link| link.frames.pop_front()))
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.links.iter().map(Link::buffered_bytes).sum()
+    }
+}

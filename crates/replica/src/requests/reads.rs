@@ -1,0 +1,89 @@
+//! Units that only read, and wait for the lease.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use recipe_core::Index;
+use recipe_core::lease::Confirmation;
+use recipe_core::store::StoreError;
+
+use super::Watch;
+use super::unit::{Answers, Setback, Source, Unit};
+use crate::front::Front;
+use crate::state::State;
+
+/// Each unit passes through these three queues, oldest first.
+#[derive(Default)]
+pub(crate) struct Reads {
+    /// No round has been started since these arrived.
+    fresh: VecDeque<Unit>,
+    /// These wait for the round of this number, or a later one.
+    asked: VecDeque<(u64, Unit)>,
+    /// These wait for the entry at this index to be applied.
+    confirmed: VecDeque<(Index, Unit)>,
+    pub(super) watch: Watch,
+}
+
+impl Reads {
+    pub(super) fn push(&mut self, unit: Unit) {
+        self.fresh.push_back(unit);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.fresh.is_empty() && self.asked.is_empty() && self.confirmed.is_empty()
+    }
+
+    /// One round is under way at a time, and the reads that arrive meanwhile share the next.
+    pub fn needs_round(&self) -> bool {
+        !self.fresh.is_empty() && !self.awaits_round()
+    }
+
+    pub fn awaits_round(&self) -> bool {
+        !self.asked.is_empty()
+    }
+
+    pub fn join_round(&mut self, round: u64) {
+        self.asked.extend(self.fresh.drain(..).map(|unit| (round, unit)));
+    }
+
+    pub fn confirm(&mut self, confirmation: Confirmation) {
+        let covered = self.asked.partition_point(|&(round, _)| round <= confirmation.round);
+        self.confirmed
+            .extend(self.asked.drain(..covered).map(|(_, unit)| (confirmation.read_index, unit)));
+    }
+
+    /// Rounds end with their view, and a deposed holder may have named an entry that never commits.
+    pub(super) fn ask_again(&mut self) {
+        for (_, unit) in self.confirmed.drain(..).chain(self.asked.drain(..)).rev() {
+            self.fresh.push_front(unit);
+        }
+    }
+
+    pub(super) fn serve(
+        &mut self,
+        state: &State,
+        answers: &mut Answers,
+        front: &mut Front,
+    ) -> Result<(), StoreError> {
+        let due =
+            self.confirmed.iter().take_while(|&&(index, _)| index <= state.applied.index).count();
+        for (_, unit) in self.confirmed.drain(..due) {
+            self.watch.note_progress();
+            answers.run(&unit, &*state.service, Source::Store(&state.store), front)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
+        let mut keep = |unit: &Unit| {
+            let has_time = now < unit.deadline;
+            if !has_time {
+                answers.fail(unit, Setback::TimedOut, false, front);
+            }
+            has_time
+        };
+        self.confirmed.retain(|(_, unit)| keep(unit));
+        self.asked.retain(|(_, unit)| keep(unit));
+        self.fresh.retain(keep);
+    }
+}

@@ -1,0 +1,159 @@
+//! This replica's units on their way through the log.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use recipe_core::store::StoreError;
+use recipe_core::{Batch, Service};
+
+use super::Watch;
+use super::unit::{Answers, Setback, Source, Unit};
+use crate::Limits;
+use crate::front::Front;
+use crate::state::{ClientId, Clients, Run, Stamp};
+
+struct Pending {
+    batch: Batch,
+    units: Vec<Unit>,
+    /// Its clients have been told that the outcome is unknown. It is still offered, because later
+    /// batches may not pass it.
+    has_expired: bool,
+}
+
+impl Pending {
+    fn weight(&self) -> usize {
+        self.batch.bytes().len()
+            + self.units.iter().map(|unit| unit.commands.len() + 64).sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Writes {
+    client: Option<ClientId>,
+    /// Units that have never left this replica.
+    waiting: VecDeque<Unit>,
+    pending: VecDeque<Pending>,
+    pending_weight: usize,
+    first_sequence: u64,
+    /// How many pending batches the present coordinator has been offered.
+    offered: usize,
+    pub watch: Watch,
+}
+
+impl Writes {
+    pub fn push(&mut self, unit: Unit) {
+        self.waiting.push_back(unit);
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.pending.is_empty()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.pending_weight + self.waiting.iter().map(|unit| unit.commands.len()).sum::<usize>()
+    }
+
+    /// Batches under an earlier id can no longer be offered, and may or may not be in the log.
+    pub fn set_client(
+        &mut self,
+        client: Option<ClientId>,
+        answers: &mut Answers,
+        front: &mut Front,
+    ) {
+        if client != self.client {
+            for unit in self.pending.drain(..).flat_map(|pending| pending.units) {
+                answers.fail(&unit, Setback::PlaceLost, true, front);
+            }
+            (self.client, self.pending_weight, self.first_sequence, self.offered) =
+                (client, 0, 0, 0);
+        }
+    }
+
+    pub fn offer_again(&mut self) {
+        self.offered = 0;
+    }
+
+    /// The next batch for the coordinator.
+    pub fn next_batch(&mut self, limits: &Limits) -> Option<Batch> {
+        if self.offered == self.pending.len() {
+            self.form_batch(limits)?;
+        }
+        self.offered += 1;
+        Some(self.pending[self.offered - 1].batch.clone())
+    }
+
+    fn form_batch(&mut self, limits: &Limits) -> Option<()> {
+        let client = self
+            .client
+            .filter(|_| !self.waiting.is_empty() && self.pending_weight < limits.pending_bytes)?;
+        let mut bytes = 0;
+        let fitting = self.waiting.iter().take_while(|unit| {
+            let fits = bytes < limits.message_bytes;
+            bytes += unit.commands.len();
+            fits
+        });
+        let units: Vec<_> = self.waiting.drain(..fitting.count()).collect();
+        let sequence = self.first_sequence + self.pending.len() as u64;
+        let batch = Stamp { client, sequence, answered: self.first_sequence }
+            .on(units.iter().flat_map(Unit::writes));
+        let pending = Pending { batch, units, has_expired: false };
+        self.pending_weight += pending.weight();
+        self.pending.push_back(pending);
+        Some(())
+    }
+
+    fn finish_first(&mut self) -> Option<Vec<Unit>> {
+        let pending = self.pending.pop_front()?;
+        self.pending_weight -= pending.weight();
+        self.first_sequence += 1;
+        self.offered = self.offered.saturating_sub(1);
+        self.watch.note_progress();
+        Some(pending.units)
+    }
+
+    /// Answers the units of a batch that is being applied, if it is ours.
+    pub fn watch_run(
+        &mut self,
+        run: &mut Run,
+        service: &dyn Service,
+        answers: &mut Answers,
+        front: &mut Front,
+    ) -> Result<(), StoreError> {
+        if (Some(run.stamp.client), run.stamp.sequence) == (self.client, self.first_sequence) {
+            for unit in self.finish_first().unwrap_or_default() {
+                answers.run(&unit, service, Source::Run(run), front)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers the batches that a state from elsewhere has applied already.
+    pub fn recall(&mut self, clients: &Clients, answers: &mut Answers, front: &mut Front) {
+        let Some(client) = self.client else { return };
+        for sequence in self.first_sequence..clients.next_sequence(client).unwrap_or(0) {
+            let Some(units) = self.finish_first() else { break };
+            answers.recall(&units, clients.replies(client, sequence), front);
+        }
+    }
+
+    pub fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
+        for pending in self.pending.iter_mut().skip_while(|pending| pending.has_expired) {
+            if pending.units.first().is_none_or(|oldest| now < oldest.deadline) {
+                break;
+            }
+            pending.has_expired = true;
+            pending
+                .units
+                .iter()
+                .for_each(|unit| answers.fail(unit, Setback::TimedOut, true, front));
+        }
+        let expired = self.waiting.partition_point(|unit| now >= unit.deadline);
+        self.waiting
+            .drain(..expired)
+            .for_each(|unit| answers.fail(&unit, Setback::TimedOut, false, front));
+    }
+}

@@ -1,0 +1,85 @@
+//! The replicated state: the store, the table of clients, and the log that leads on from them.
+
+mod clients;
+mod image;
+
+use std::sync::Arc;
+
+use recipe_core::log::Log;
+use recipe_core::store::{Contents, Store, StoreError, Writer};
+use recipe_core::{Commands, Position, Reply, Service};
+
+pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
+pub(crate) use self::image::{Basis, Export, Image, Import, ImportError};
+
+pub(crate) struct State {
+    pub store: Store,
+    pub clients: Clients,
+    /// The entry that the store and the clients stand at. It is committed, and the log holds it.
+    pub applied: Position,
+    pub log: Log,
+    pub service: Arc<dyn Service>,
+    kept_reply_bytes: usize,
+}
+
+/// The writes of one batch, as they run.
+pub(crate) struct Run<'a> {
+    pub stamp: Stamp,
+    service: &'a dyn Service,
+    writer: Writer<'a>,
+    commands: Commands<'a>,
+    replies: Vec<u8>,
+}
+
+impl Run<'_> {
+    /// The store between two writes.
+    pub fn contents(&self) -> &Contents {
+        &self.writer
+    }
+
+    /// Runs the next write, and returns its reply.
+    pub fn next_write(&mut self) -> Result<Option<&[u8]>, StoreError> {
+        let Some(command) = self.commands.next() else { return Ok(None) };
+        self.replies.extend_from_slice(&[0; 4]);
+        let start = self.replies.len();
+        self.service.write(command, &mut self.writer, Reply::new(&mut self.replies))?;
+        let (before, reply) = self.replies.split_at_mut(start);
+        before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
+        Ok(Some(reply))
+    }
+}
+
+impl State {
+    pub fn new(store: Store, service: Arc<dyn Service>, kept_reply_bytes: usize) -> Self {
+        let (clients, applied, log) = Default::default();
+        State { store, clients, applied, log, service, kept_reply_bytes }
+    }
+
+    /// Applies all that is committed, and returns how many batches were ignored as repeats or out
+    /// of turn. `watch` may step through a batch's writes itself, to read between them.
+    pub fn apply(
+        &mut self,
+        mut watch: impl FnMut(&mut Run) -> Result<(), StoreError>,
+    ) -> Result<u64, StoreError> {
+        let mut ignored = 0;
+        for index in self.applied.index + 1..=self.log.committed() {
+            let Some((position, entry)) = self.log.position(index).zip(self.log.entry(index))
+            else {
+                break;
+            };
+            self.applied = position;
+            let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
+            if self.clients.next_sequence(stamp.client) != Some(stamp.sequence) {
+                ignored += 1;
+                continue;
+            }
+            let writer = self.store.writer(index);
+            let mut run =
+                Run { stamp, service: &*self.service, writer, commands, replies: Vec::new() };
+            watch(&mut run)?;
+            while run.next_write()?.is_some() {}
+            self.clients.record(stamp, Replies(run.replies.into()), self.kept_reply_bytes);
+        }
+        Ok(ignored)
+    }
+}

@@ -1,0 +1,72 @@
+//! What a replica tells its host about itself. None of it reveals a key or a value.
+
+use std::collections::BTreeMap;
+
+use recipe_core::Seat;
+use recipe_core::shield::Rejection;
+use serde::{Deserialize, Serialize};
+
+/// The part that a replica plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SeatState {
+    /// It runs the protocol and serves clients.
+    Active,
+    /// It has a vote, but is catching up.
+    Inactive,
+    /// It is catching up with a live cluster, and has no vote yet.
+    Joining,
+    /// It knows of no live majority, and may need the owner's cold start.
+    Waiting,
+}
+
+/// A replica's state at one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// Its seat.
+    pub seat: Seat,
+    /// The part that it plays.
+    pub state: SeatState,
+    /// Whether requests go to it.
+    pub coordinator: bool,
+    /// The generation of the latest view that it knows, or 0.
+    pub generation: u64,
+    /// The epoch of that view, or 0.
+    pub epoch: u64,
+    /// The index of the last entry that it applied.
+    pub applied: u64,
+    /// How many keys it holds.
+    pub keys: u64,
+    /// What it has done since it started.
+    pub counters: Counters,
+}
+
+/// Counts of events since a replica started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    /// Frames that `verify` refused, by reason.
+    pub rejected_frames: BTreeMap<Rejection, u64>,
+    /// Handshakes that failed.
+    pub refused_handshakes: u64,
+    /// Frames that were sent again.
+    pub retransmissions: u64,
+    /// Views that it entered.
+    pub views: u64,
+    /// Times that it became the coordinator in the middle of a view.
+    pub elections: u64,
+    /// Lease rounds that it started.
+    pub lease_rounds: u64,
+    /// Batches that were committed again or out of turn, and ignored.
+    pub ignored_batches: u64,
+    /// Times that it gave up on reaching a member within a view.
+    pub broken_lanes: u64,
+    /// Runs of entries that it fetched from peers.
+    pub log_transfers: u64,
+    /// Sets of pages that it fetched from peers.
+    pub page_transfers: u64,
+    /// Writes to its journal.
+    pub syncs: u64,
+    /// Checkpoints that it completed.
+    pub checkpoints: u64,
+}

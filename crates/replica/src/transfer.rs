@@ -1,0 +1,205 @@
+//! State transfer: fetching what this replica lacks from a peer, and serving peers that do.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_attestation::Party;
+use recipe_core::store::StoreError;
+use recipe_core::{Index, Position, Seat};
+
+use crate::Limits;
+use crate::links::Link;
+use crate::replica::Surroundings;
+use crate::state::{Basis, Export, Image, Import, ImportError, State};
+use crate::wire::{self, Bulk};
+
+const FIRST_PART_TIMEOUT: Duration = Duration::from_millis(500);
+const NEXT_PART_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What to fetch, and from whom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Goal {
+    pub source: Seat,
+    /// The position at which the log should end. `None` asks for whatever is committed.
+    pub target: Option<Position>,
+}
+
+pub(crate) enum Outcome {
+    Fetched(Image),
+    Failed,
+}
+
+struct Fetch {
+    id: u64,
+    goal: Goal,
+    link: u64,
+    import: Import,
+    deadline: Duration,
+}
+
+struct Serving {
+    id: u64,
+    link: u64,
+    export: Export,
+    deadline: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct Transfer {
+    next_id: u64,
+    fetch: Option<Fetch>,
+    serving: BTreeMap<Seat, Serving>,
+    part: Vec<u8>,
+}
+
+/// What to send to a replica that has applied `theirs`, and up to which entry.
+fn plan(
+    state: &State,
+    theirs: Position,
+    target: Option<Position>,
+    limits: &Limits,
+) -> Option<(Basis, Index)> {
+    let (log, ours) = (&state.log, state.applied);
+    let basis = if log.holds(theirs) {
+        Basis::Log(theirs)
+    } else if theirs.view.generation == ours.view.generation
+        && (1..ours.index).contains(&theirs.index)
+    {
+        // Within a generation all that is committed is one history.
+        Basis::Store(theirs)
+    } else {
+        Basis::Nothing
+    };
+    let after = if let Basis::Log(_) = basis { theirs } else { ours };
+    match target.filter(|&target| log.holds(target) && after.index <= target.index) {
+        Some(target) => Some((basis, target.index)),
+        None if ours > theirs => {
+            let installment = log.suffix(after.index, limits.pending_bytes)?;
+            Some((basis, installment.end().index.min(log.committed())))
+        }
+        None => None,
+    }
+}
+
+impl Transfer {
+    /// Whether pages or entries are on their way, in either direction.
+    pub fn is_busy(&self) -> bool {
+        self.fetch.as_ref().is_some_and(|fetch| fetch.import.has_pages())
+            || !self.serving.is_empty()
+    }
+
+    pub fn cancel(&mut self) {
+        self.fetch = None;
+    }
+
+    /// Starts a fetch. One that is bringing pages goes on, since those help towards any goal.
+    pub fn pursue(&mut self, goal: Goal, state: &State, env: &mut Surroundings) {
+        let is_served =
+            |fetch: &Fetch| fetch.import.has_pages() || fetch.goal.target == goal.target;
+        let link = env
+            .links
+            .seat(goal.source)
+            .filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes);
+        let Some(link) = link.filter(|_| !self.fetch.as_ref().is_some_and(is_served)) else {
+            return;
+        };
+        let id = self.next_id;
+        self.next_id += 1;
+        link.send_bulk(&Bulk::Fetch { id, applied: state.applied, target: goal.target });
+        let deadline = env.now + FIRST_PART_TIMEOUT;
+        self.fetch = Some(Fetch { id, goal, link: link.id, import: Import::default(), deadline });
+    }
+
+    /// Reads the bulk lanes, and returns how the fetch ended, if it did.
+    pub fn receive(
+        &mut self,
+        state: &mut State,
+        env: &mut Surroundings,
+    ) -> Result<Option<(Goal, Outcome)>, StoreError> {
+        let mut outcome = None;
+        for link in env.links.all() {
+            let Party::Seat(seat) = link.peer else { continue };
+            while let Some(message) = link.next_bulk() {
+                let from = (seat, link.id);
+                let fetch = self
+                    .fetch
+                    .as_mut()
+                    .filter(|fetch| (fetch.goal.source, fetch.link) == from && outcome.is_none());
+                match (wire::decode(&message), fetch) {
+                    (Some(Bulk::Fetch { id, applied, target }), _) => {
+                        match plan(state, applied, target, &env.limits) {
+                            Some((basis, end)) => {
+                                let export =
+                                    Export::new(state, basis, end, env.limits.message_bytes);
+                                let deadline = env.now + NEXT_PART_TIMEOUT;
+                                self.serving
+                                    .insert(seat, Serving { id, link: link.id, export, deadline });
+                            }
+                            None if link.bulk_backlog_bytes() < env.limits.window_bytes => {
+                                link.send_bulk(&Bulk::Unavailable { id })
+                            }
+                            None => {}
+                        }
+                    }
+                    (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
+                        fetch.deadline = env.now + NEXT_PART_TIMEOUT;
+                        outcome = match fetch.import.take(part, &mut state.store) {
+                            Ok(image) => image.map(Outcome::Fetched),
+                            Err(ImportError::Misfit) => Some(Outcome::Failed),
+                            Err(ImportError::Store(error)) => return Err(error),
+                        };
+                    }
+                    (Some(Bulk::Unavailable { id }), Some(fetch)) if id == fetch.id => {
+                        outcome = Some(Outcome::Failed)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let is_overdue = self.fetch.as_ref().is_some_and(|fetch| env.now >= fetch.deadline);
+        let outcome = outcome.or(is_overdue.then_some(Outcome::Failed));
+        Ok(outcome.and_then(|outcome| Some((self.fetch.take()?.goal, outcome))))
+    }
+
+    /// Gives each peer's lane a bounded amount. Returns whether one could take more at once.
+    pub fn serve(&mut self, env: &mut Surroundings) -> Result<bool, StoreError> {
+        let (mut has_more, mut outcome) = (false, Ok(()));
+        self.serving.retain(|&seat, serving| {
+            let link = env
+                .links
+                .seat(seat)
+                .filter(|link| link.id == serving.link && env.now < serving.deadline);
+            let Some(link) = link else { return false };
+            let goes_on =
+                serving.send(link, &mut self.part, env.now, &env.limits).unwrap_or_else(|error| {
+                    outcome = Err(error);
+                    false
+                });
+            link.flush(env.now, false);
+            has_more |= goes_on && link.bulk_backlog_bytes() < env.limits.message_bytes;
+            goes_on
+        });
+        outcome.map(|()| has_more)
+    }
+}
+
+impl Serving {
+    /// Returns whether parts remain.
+    fn send(
+        &mut self,
+        link: &mut Link,
+        part: &mut Vec<u8>,
+        now: Duration,
+        limits: &Limits,
+    ) -> Result<bool, StoreError> {
+        while link.bulk_backlog_bytes() < limits.message_bytes {
+            part.clear();
+            if !self.export.write_next(part)? {
+                return Ok(false);
+            }
+            link.send_bulk(&Bulk::Part { id: self.id, part });
+            self.deadline = now + NEXT_PART_TIMEOUT;
+        }
+        Ok(true)
+    }
+}

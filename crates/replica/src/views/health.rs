@@ -1,0 +1,117 @@
+//! Who is fit to be active, and when a new view is due. Only liveness rests on any of this.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_attestation::Incarnation;
+use recipe_core::{Index, Seat};
+
+use super::{Heard, View, Views};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(4);
+const FORGIVEN_AFTER: Duration = Duration::from_secs(10);
+
+/// Spaces out the view changes that one seat causes, so that a host cannot keep the cluster busy
+/// with restarts or complaints.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backoff {
+    until: Duration,
+    delay: Duration,
+}
+
+impl Backoff {
+    fn strike(&mut self, now: Duration) {
+        let is_forgiven = now > self.until + FORGIVEN_AFTER;
+        self.delay = if is_forgiven {
+            FIRST_BACKOFF
+        } else {
+            (2 * self.delay).clamp(FIRST_BACKOFF, LONGEST_BACKOFF)
+        };
+        self.until = now + self.delay;
+    }
+}
+
+impl Views {
+    fn may_be_heeded(&self, seat: Seat) -> bool {
+        self.backoffs.get(&seat).is_none_or(|backoff| self.now >= backoff.until)
+    }
+
+    /// Notes which seats the change from the present view to `next` was made for.
+    pub(super) fn charge_for(&mut self, next: &View) {
+        let Some(view) = self.view().filter(|view| view.id.generation == next.id.generation) else {
+            return;
+        };
+        let newly_active = next.voters.iter().filter(|&(&seat, voter)| {
+            next.active.contains(seat) && !view.is_active(seat, voter.incarnation)
+        });
+        let complainers = self.voters(view).filter(|(_, heard)| heard.report.condition.complains);
+        let charged: Vec<_> =
+            newly_active.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
+        for seat in charged {
+            self.backoffs.entry(seat).or_default().strike(self.now);
+        }
+    }
+
+    /// Whether an active member can stay so. `kept_from` is where our log begins: a member that has
+    /// not applied that far cannot be brought up to date by the protocol.
+    fn is_fit(&self, view: &View, seat: Seat, kept_from: Index) -> bool {
+        let has_grace = self.now - self.entered_at < self.suspect_after;
+        match self.peers.get(&seat) {
+            Some(heard) if view.voter(seat, heard.incarnation).is_none() => false,
+            Some(heard) => {
+                self.is_fresh(heard)
+                    && (has_grace || heard.report.progress.applied.index >= kept_from)
+            }
+            None => has_grace,
+        }
+    }
+
+    fn may_join(&self, view: &View, seat: Seat, heard: &Heard) -> bool {
+        // Knowing this view proves that it outlived the seat's voter, or has a hostile host.
+        heard.report.view_id() == Some(view.id)
+            && heard.report.condition.is_ready
+            && self.is_fresh(heard)
+            && (self.may_be_heeded(seat) || self.own().condition.complains)
+    }
+
+    pub(super) fn vouch(&self, view: &View, kept_from: Index) -> BTreeMap<Seat, Incarnation> {
+        let vouched = view.seats.without(self.me).iter().filter_map(|seat| {
+            let staying = view
+                .voters
+                .get(&seat)
+                .filter(|_| view.active.contains(seat) && self.is_fit(view, seat, kept_from));
+            let joining = self.peers.get(&seat).filter(|heard| self.may_join(view, seat, heard));
+            Some((
+                seat,
+                staying.map(|voter| voter.incarnation).or(joining.map(|heard| heard.incarnation))?,
+            ))
+        });
+        vouched.collect()
+    }
+
+    pub(super) fn is_change_due(&self, view: &View) -> bool {
+        let own = self.own();
+        let is_active = view.active.contains(self.me);
+        let gains =
+            own.vouched.iter().any(|(&seat, &incarnation)| !view.is_active(seat, incarnation));
+        let loses =
+            view.active.without(self.me).iter().any(|seat| !own.vouched.contains_key(&seat));
+        // An inactive voter counts itself, since it would take the place of whoever is lost.
+        let can_lose = own.vouched.len() + 1 >= view.quorum();
+        let is_lost_quorum_mendable = loses
+            && self
+                .voters(view)
+                .any(|(seat, heard)| self.is_fresh(heard) && !view.active.contains(seat));
+        let is_asked = self.voters(view).any(|(seat, heard)| {
+            heard.report.condition.complains
+                && self.is_fresh(heard)
+                && (seat == self.me || self.may_be_heeded(seat))
+        });
+        gains
+            || loses && can_lose
+            || is_lost_quorum_mendable
+            || is_asked
+            || !is_active && own.condition.is_ready
+    }
+}

@@ -1,0 +1,239 @@
+//! Views: the one mechanism for failure, restart and joining.
+
+mod change;
+mod health;
+mod report;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_attestation::Incarnation;
+use recipe_core::log::Log;
+use recipe_core::{Index, Position, Seat};
+
+use self::health::Backoff;
+pub(crate) use self::report::{Condition, Halt, Progress, Report, View, Voter};
+use crate::transfer::Goal;
+
+/// A seat's latest report.
+struct Heard {
+    incarnation: Incarnation,
+    report: Report,
+    at: Duration,
+}
+
+/// What one replica knows of the views and of its peers.
+pub(crate) struct Views {
+    me: Seat,
+    now: Duration,
+    suspect_after: Duration,
+    /// Our own report is among these.
+    peers: BTreeMap<Seat, Heard>,
+    /// A view that the owner has begun.
+    begun: Option<View>,
+    entered_at: Duration,
+    round_started_at: Duration,
+    backoffs: BTreeMap<Seat, Backoff>,
+    /// The seats from which a fetch has failed in this view, latest last.
+    failed_sources: Vec<Seat>,
+}
+
+impl Views {
+    pub fn new(me: Seat, incarnation: Incarnation, suspect_after: Duration, now: Duration) -> Self {
+        let peers =
+            BTreeMap::from([(me, Heard { incarnation, report: Report::default(), at: now })]);
+        let (begun, backoffs, failed_sources) = Default::default();
+        Views {
+            me,
+            now,
+            suspect_after,
+            peers,
+            begun,
+            entered_at: now,
+            round_started_at: now,
+            backoffs,
+            failed_sources,
+        }
+    }
+
+    pub fn own(&self) -> &Report {
+        &self.peers[&self.me].report
+    }
+
+    fn own_mut(&mut self) -> &mut Report {
+        &mut self.peers.get_mut(&self.me).expect("our own report is never removed").report
+    }
+
+    pub fn view(&self) -> Option<&View> {
+        self.own().view.as_ref()
+    }
+
+    /// This incarnation, if it has a vote.
+    pub fn voter(&self) -> Option<Voter> {
+        self.view()?.voter(self.me, self.peers[&self.me].incarnation)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.voter().is_some() && self.view().is_some_and(|view| view.active.contains(self.me))
+    }
+
+    /// Whether this replica has promised to take no further part in its view.
+    pub fn is_stopped(&self) -> bool {
+        self.own().ballot.promised > 0
+    }
+
+    pub fn time_in_view(&self) -> Duration {
+        self.now - self.entered_at
+    }
+
+    fn is_fresh(&self, heard: &Heard) -> bool {
+        self.now - heard.at < self.suspect_after
+    }
+
+    /// The voters of `view` whose latest reports are about it.
+    fn voters<'a>(&'a self, view: &'a View) -> impl Iterator<Item = (Seat, &'a Heard)> {
+        let heard = self.peers.iter().map(|(&seat, heard)| (seat, heard));
+        heard.filter(|&(seat, heard)| {
+            view.voter(seat, heard.incarnation).is_some() && heard.report.view_id() == Some(view.id)
+        })
+    }
+
+    fn fresh_peers(&self) -> impl Iterator<Item = (Seat, &Report)> {
+        let fresh =
+            self.peers.iter().filter(|&(&seat, heard)| seat != self.me && self.is_fresh(heard));
+        fresh.map(|(&seat, heard)| (seat, &heard.report))
+    }
+
+    pub fn hears_quorum(&self) -> bool {
+        self.view().is_some_and(|view| {
+            let is_live = |&(&seat, heard): &(&Seat, &Heard)| {
+                view.voter(seat, heard.incarnation).is_some()
+                    && self.is_fresh(heard)
+                    && heard.report.view.is_some()
+            };
+            self.peers.iter().filter(is_live).count() >= view.quorum()
+        })
+    }
+
+    pub fn set_time(&mut self, now: Duration) {
+        self.now = now;
+        self.peers.entry(self.me).and_modify(|own| own.at = now);
+    }
+
+    pub fn handle_report(&mut self, seat: Seat, incarnation: Incarnation, report: Report) {
+        self.peers.insert(seat, Heard { incarnation, report, at: self.now });
+    }
+
+    /// Leaves the present view for good, if the order is for a later generation.
+    pub fn handle_halt(&mut self, halt: Halt) -> bool {
+        let is_later = halt.generation > self.own().generation();
+        if is_later {
+            let own = self.own_mut();
+            *own = Report { halt: Some(halt), progress: own.progress, ..Report::default() };
+        }
+        is_later
+    }
+
+    pub fn handle_begin(&mut self, view: View) {
+        self.begun = Some(view);
+    }
+
+    pub fn note_failed_source(&mut self, source: Seat) {
+        self.failed_sources.retain(|&seat| seat != source);
+        self.failed_sources.push(source);
+    }
+
+    /// Enters the latest view that is known to be chosen, if it is a new one.
+    pub fn learn(&mut self) -> Option<View> {
+        let (own, floor) =
+            (self.own().view_id(), self.own().halt.map_or(0, |halt| halt.generation));
+        let is_news = |view: &View| Some(view.id) > own && view.id.generation >= floor;
+        let relayed = self
+            .peers
+            .values()
+            .filter_map(|heard| heard.report.view.as_ref())
+            .filter(|view| is_news(view));
+        let chosen = self.view().and_then(|view| self.chosen(view));
+        let known: Vec<View> = relayed.cloned().chain(chosen).collect();
+        let next = known
+            .into_iter()
+            .chain(self.begun.take().filter(is_news))
+            .max_by_key(|view| view.id)?;
+
+        self.charge_for(&next);
+        self.failed_sources.clear();
+        self.entered_at = self.now;
+        let own = self.own_mut();
+        *own = Report { view: Some(next.clone()), progress: own.progress, ..Report::default() };
+        Some(next)
+    }
+
+    /// Whether a quorum has synced the view's opening entry. Until then nothing that the view took
+    /// over is applied, since a cold start could still prefer another log.
+    pub fn is_open(&self) -> bool {
+        self.view().is_some_and(|view| {
+            self.peers.values().any(|heard| heard.report.progress.applied.view == view.id)
+                || self
+                    .voters(view)
+                    .filter(|(_, heard)| heard.report.condition.has_synced_opening)
+                    .count()
+                    >= view.quorum()
+        })
+    }
+
+    /// Brings our report up to date, and does our part in any change of view. Returns the position
+    /// that our log has to reach for that.
+    pub fn update(
+        &mut self,
+        mut condition: Condition,
+        applied: Position,
+        log: &Log,
+    ) -> Option<Position> {
+        if self.is_stopped() {
+            // These are the reasons for the change, and stopping would blur them.
+            let Condition { complains, coordinator, .. } = self.own().condition;
+            condition = Condition { complains, coordinator, ..condition };
+        }
+        let own = self.own_mut();
+        (own.condition, own.progress) = (condition, Progress { end: log.end(), applied });
+        let view = self.view().filter(|_| self.voter().is_some())?.clone();
+        self.own_mut().vouched = self.vouch(&view, log.base().index);
+        self.vote(&view, log)
+    }
+
+    /// Chooses a peer that holds `target`, or with no target one that has applied more than we have.
+    pub fn goal(&self, target: Option<Position>) -> Option<Goal> {
+        let applied = self.own().progress.applied;
+        let sources = self.fresh_peers().filter(|(_, report)| match target {
+            Some(target) => report.holds(target),
+            None => report.progress.applied > applied,
+        });
+        let (source, _) = sources.min_by_key(|&(seat, report)| {
+            let last_failure = self.failed_sources.iter().position(|&failed| failed == seat);
+            (last_failure, !report.condition.is_running, report.condition.coordinator == Some(seat))
+        })?;
+        Some(Goal { source, target })
+    }
+
+    /// Whether we have applied as much as an active member last reported.
+    pub fn is_level(&self, applied: Position) -> bool {
+        self.view().is_some_and(|view| {
+            let mut active = self
+                .fresh_peers()
+                .filter(|&(seat, _)| view.is_active(seat, self.peers[&seat].incarnation));
+            active.any(|(_, report)| report.progress.applied <= applied)
+        })
+    }
+
+    /// The least that any seat has applied, and whether a live peer is catching up.
+    pub fn slowest(&self) -> (Index, bool) {
+        let seats = self.view().map(|view| view.seats).unwrap_or_default();
+        let applied = seats.iter().map(|seat| {
+            self.peers.get(&seat).map_or(0, |heard| heard.report.progress.applied.index)
+        });
+        (
+            applied.min().unwrap_or(0),
+            self.fresh_peers().any(|(_, report)| !report.condition.is_running),
+        )
+    }
+}

@@ -1,0 +1,122 @@
+//! Views, and what each replica keeps telling the others about its place in them.
+
+use std::collections::BTreeMap;
+
+use recipe_attestation::Incarnation;
+use recipe_core::{Index, Position, Seat, Seats, ViewId, quorum};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Voter {
+    pub incarnation: Incarnation,
+    /// The epoch since which it has voted without a break.
+    pub admitted: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct View {
+    pub id: ViewId,
+    /// A quorum is a majority of these, whether each has a voter or not.
+    pub seats: Seats,
+    pub voters: BTreeMap<Seat, Voter>,
+    /// The voters that run the protocol: at least a quorum.
+    pub active: Seats,
+    pub coordinator: Seat,
+    /// Where the log ends that this view takes over.
+    pub start: Position,
+}
+
+impl View {
+    pub fn quorum(&self) -> usize {
+        quorum(self.seats.len())
+    }
+
+    pub fn voter(&self, seat: Seat, incarnation: Incarnation) -> Option<Voter> {
+        self.voters.get(&seat).copied().filter(|voter| voter.incarnation == incarnation)
+    }
+
+    pub fn is_active(&self, seat: Seat, incarnation: Incarnation) -> bool {
+        self.active.contains(seat) && self.voter(seat, incarnation).is_some()
+    }
+
+    /// The index of the empty entry that each view begins with. Committing it opens the view.
+    pub fn opening(&self) -> Index {
+        self.start.index + 1
+    }
+}
+
+/// A voter's part in choosing the next view, by single-decree Paxos.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ballot {
+    /// The round that it would like to see; 0 while it is content.
+    pub wanted: u32,
+    /// The round that it has joined. From round 1 on it has stopped this view for good.
+    pub promised: u32,
+    /// The proposal that it last accepted, and in which round. Its log holds that view's start.
+    pub accepted: Option<(u32, View)>,
+}
+
+/// An owner's order to leave all generations before this one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Halt {
+    pub generation: u64,
+    pub owner: Incarnation,
+}
+
+/// How far a replica's log has got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub end: Position,
+    pub applied: Position,
+}
+
+/// All that a replica has to say about views. The latest report replaces the earlier ones, so a
+/// lost report does no harm, and changing views needs no other message.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    /// The latest view that it knows to be chosen. The other fields are about this view.
+    pub view: Option<View>,
+    /// Set, with no view, while it waits for the owner to begin a generation.
+    pub halt: Option<Halt>,
+    pub progress: Progress,
+    pub condition: Condition,
+    /// The peers that it would have active in a next view.
+    pub vouched: BTreeMap<Seat, Incarnation>,
+    pub ballot: Ballot,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Condition {
+    /// The view's opening entry is on its disk.
+    pub has_synced_opening: bool,
+    /// It does not run the protocol, but has caught up enough to.
+    pub is_ready: bool,
+    /// It runs the protocol.
+    pub is_running: bool,
+    /// It is active, and the view does not work for it.
+    pub complains: bool,
+    pub coordinator: Option<Seat>,
+    /// What is wrong with its disk.
+    pub damage: Option<String>,
+}
+
+impl Report {
+    pub fn view_id(&self) -> Option<ViewId> {
+        self.view.as_ref().map(|view| view.id)
+    }
+
+    /// The latest generation that it has had anything to do with.
+    pub fn generation(&self) -> u64 {
+        let known =
+            self.halt.map(|halt| halt.generation).or(self.view_id().map(|view| view.generation));
+        known.unwrap_or(0).max(self.progress.end.view.generation)
+    }
+
+    /// Whether its log is known to run through `position`.
+    pub fn holds(&self, position: Position) -> bool {
+        let end = self.progress.end;
+        end == position
+            || self.ballot.accepted.as_ref().is_some_and(|(_, view)| view.start == position)
+            || self.view.as_ref().is_some_and(|view| view.start == position && end.view == view.id)
+    }
+}

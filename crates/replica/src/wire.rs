@@ -1,0 +1,68 @@
+//! What replicas and the owner say to each other, inside sealed frames.
+
+use recipe_core::lease::Grant;
+use recipe_core::{Position, ViewId};
+use serde::{Deserialize, Serialize};
+
+use crate::secrets::Secrets;
+use crate::views::{Report, View};
+
+/// A message on the control lane. That lane may lose messages, so each of these is repeated for as
+/// long as it matters, and is harmless when it comes twice.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Control {
+    /// From a replica that cannot report yet.
+    Starting {
+        has_secrets: bool,
+    },
+    Secrets(Box<Secrets>),
+    Report(Box<Report>),
+    AskLease {
+        view: ViewId,
+        round: u64,
+    },
+    GrantLease {
+        view: ViewId,
+        round: u64,
+        grant: Grant,
+    },
+    /// From the owner: leave all earlier generations for good.
+    Halt {
+        generation: u64,
+    },
+    /// From the owner: the first view of a generation.
+    Begin(View),
+}
+
+/// A message on the bulk lane.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Bulk<'a> {
+    /// Asks for what leads from `applied` to `target`, or else to the latest committed entry.
+    Fetch {
+        id: u64,
+        applied: Position,
+        target: Option<Position>,
+    },
+    Part {
+        id: u64,
+        #[serde(with = "serde_bytes")]
+        part: &'a [u8],
+    },
+    Unavailable {
+        id: u64,
+    },
+}
+
+pub(crate) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
+    postcard::to_io(value, out).expect("plain data encodes, and memory takes it");
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_into(value, &mut bytes);
+    bytes
+}
+
+pub(crate) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
+    postcard::from_bytes(bytes).ok()
+}
