@@ -1,0 +1,51 @@
+//! The time that a host reports. It is a hint: nothing relies on it for safety.
+
+use std::task::Context;
+use std::time::{Instant, SystemTime};
+
+use recipe_replica::{Clock, TICK};
+use tokio::time::{Interval, MissedTickBehavior, interval};
+
+/// The machine's clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct SystemClock {
+    origin: Instant,
+}
+
+impl SystemClock {
+    /// A clock whose monotonic time starts now.
+    pub fn start() -> Self {
+        SystemClock { origin: Instant::now() }
+    }
+
+    /// The present time.
+    pub fn now(&self) -> Clock {
+        Clock {
+            monotonic: self.origin.elapsed(),
+            unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        }
+    }
+}
+
+/// Gives the time once every [`TICK`].
+pub(crate) struct Ticker {
+    clock: SystemClock,
+    interval: Interval,
+}
+
+impl Ticker {
+    pub fn new(clock: SystemClock) -> Self {
+        let mut interval = interval(TICK);
+        interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        Ticker { clock, interval }
+    }
+
+    /// The time, if a tick is due. Either way the task is woken for the next one.
+    pub fn take_due(&mut self, cx: &mut Context<'_>) -> Option<Clock> {
+        let mut due = false;
+        while self.interval.poll_tick(cx).is_ready() {
+            due = true;
+        }
+        due.then(|| self.clock.now())
+    }
+}

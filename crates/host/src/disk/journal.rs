@@ -1,0 +1,60 @@
+//! Synced writes to the journal's segments.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use recipe_replica::FileName;
+
+use super::DataDirectory;
+
+/// How far a segment is written ahead. A sync inside the file's allocated length needs no metadata
+/// update, and costs half as much. Each step delays one batch, so it is kept small.
+const WRITE_AHEAD_BYTES: usize = 1024 * 1024;
+
+/// Writes to the journal, keeping the latest segment open.
+pub struct JournalWriter {
+    segment: Option<Segment>,
+    zeros: Box<[u8]>,
+}
+
+struct Segment {
+    name: FileName,
+    file: File,
+    length: u64,
+}
+
+impl JournalWriter {
+    pub fn new() -> Self {
+        JournalWriter { segment: None, zeros: vec![0; WRITE_AHEAD_BYTES].into() }
+    }
+
+    /// Returns once the bytes, and the name of a new segment, are durable.
+    pub fn write(
+        &mut self,
+        directory: &DataDirectory,
+        name: FileName,
+        offset: u64,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        let segment = match &mut self.segment {
+            Some(segment) if segment.name == name && offset > 0 => segment,
+            other => {
+                let file = directory.open_for_write(name, offset)?;
+                let length = file.metadata()?.len();
+                other.insert(Segment { name, file, length })
+            }
+        };
+        segment.file.write_all_at(bytes, offset)?;
+        let end = offset + bytes.len() as u64;
+        if end > segment.length {
+            segment.file.write_all_at(&self.zeros, end)?;
+            segment.length = end + self.zeros.len() as u64;
+        }
+        segment.file.sync_data()?;
+        if offset == 0 {
+            directory.sync()?;
+        }
+        Ok(())
+    }
+}

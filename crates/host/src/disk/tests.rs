@@ -1,0 +1,86 @@
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+
+fn name(kind: FileKind, number: u64) -> FileName {
+    FileName { kind, number }
+}
+
+fn start() -> (TempDir, Disk) {
+    let root = TempDir::new().unwrap();
+    let directory = DataDirectory::try_lock(root.path()).unwrap().unwrap();
+    (root, Disk::start(directory).unwrap())
+}
+
+impl Disk {
+    fn ask(&mut self, request: DiskRequest) -> DiskReply {
+        self.submit(request);
+        self.replies.blocking_recv().unwrap()
+    }
+
+    fn write(&mut self, file: FileName, offset: u64, bytes: &[u8]) -> DiskReply {
+        let bytes = bytes.to_vec();
+        self.ask(DiskRequest::Write { file, offset, bytes })
+    }
+
+    fn read(&mut self, file: FileName, offset: u64, len: usize) -> Vec<u8> {
+        match self.ask(DiskRequest::Read { file, offset, len }) {
+            DiskReply::Read(bytes) => bytes,
+            _ => panic!("the read failed"),
+        }
+    }
+}
+
+#[test]
+fn a_segment_is_written_ahead_with_zeros() {
+    let (_root, mut disk) = start();
+    let file = name(FileKind::Journal, 1);
+    let large = vec![7; 3_000_000];
+    assert!(matches!(disk.write(file, 0, b"ab"), DiskReply::Written(f) if f == file));
+    disk.write(file, 2, b"cd");
+    assert_eq!(disk.read(file, 0, 6), b"abcd\0\0");
+    disk.write(file, 4, &large);
+    assert!(disk.read(file, 2, large.len() + 4) == [b"cd", &large[..], b"\0\0"].concat());
+}
+
+#[test]
+fn a_draft_becomes_a_checkpoint_and_is_removed() {
+    let (root, mut disk) = start();
+    fs::write(root.path().join("notes.txt"), "not ours").unwrap();
+    let (draft, checkpoint) = (name(FileKind::Draft, 4), name(FileKind::Checkpoint, 4));
+    disk.write(draft, 0, b"one ");
+    disk.write(draft, 4, b"two");
+    let reply = disk.ask(DiskRequest::Publish { number: 4 });
+    assert!(matches!(reply, DiskReply::Published));
+    assert!(matches!(disk.ask(DiskRequest::List), DiskReply::Listed(all) if all == [checkpoint]));
+    assert_eq!(disk.read(checkpoint, 4, 100), b"two");
+
+    let files = vec![draft, checkpoint];
+    disk.submit(DiskRequest::Remove { files });
+    assert!(matches!(disk.ask(DiskRequest::List), DiskReply::Listed(all) if all.is_empty()));
+}
+
+#[test]
+fn an_existing_file_is_never_overwritten() {
+    for kind in [FileKind::Journal, FileKind::Draft] {
+        let (root, mut disk) = start();
+        let path = root.path().join(name(kind, 1).to_string());
+        fs::write(&path, "old").unwrap();
+        let reply = disk.write(name(kind, 1), 0, b"new");
+        assert!(matches!(reply, DiskReply::Failed(why) if why.contains(path.to_str().unwrap())));
+        assert_eq!(fs::read(&path).unwrap(), b"old");
+    }
+}
+
+#[test]
+fn a_directory_has_one_holder_at_a_time() {
+    let root = TempDir::new().unwrap();
+    let path = root.path().join("data");
+    let first = DataDirectory::try_lock(&path).unwrap();
+    assert!(first.is_some());
+    assert!(DataDirectory::try_lock(&path).unwrap().is_none());
+    drop(first);
+    assert!(DataDirectory::try_lock(&path).unwrap().is_some());
+}

@@ -1,0 +1,121 @@
+//! The event loop of a node.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::task::{Context, Poll};
+
+use recipe_core::transport::Transport;
+use recipe_replica::Replica;
+use recipe_transport::net::Listener;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::task::coop::unconstrained;
+
+use crate::clients::Clients;
+use crate::clock::Ticker;
+use crate::disk::Disk;
+use crate::status::Endpoint;
+use crate::{DataDirectory, SystemClock};
+
+/// Descriptors that clients may not use up: a replica that cannot open a file has to stop.
+const RESERVED_DESCRIPTORS: u64 = 144;
+
+/// A replica and everything that it is attached to.
+pub struct Node {
+    /// The trusted state machine.
+    pub replica: Replica,
+    /// The clock that the replica was made with.
+    pub clock: SystemClock,
+    /// The cluster's id, for the status endpoint.
+    pub cluster: String,
+    /// Where the replica's files are.
+    pub data: DataDirectory,
+    /// The way to its peers and the owner.
+    pub transport: Box<dyn Transport>,
+    /// The client port.
+    pub clients: Listener,
+    /// The port that answers `GET /status`.
+    pub metrics: Listener,
+}
+
+impl Node {
+    /// Runs the replica until it stops for good, and returns the reason.
+    ///
+    /// Await it on a current-thread runtime. It raises the process's limit on open files.
+    pub async fn run(self) -> io::Result<Infallible> {
+        let mut host = Host {
+            replica: self.replica,
+            ticker: Ticker::new(self.clock),
+            disk: Disk::start(self.data)?,
+            transport: self.transport,
+            clients: Clients::new(self.clients, descriptors_for_clients()),
+            status: Endpoint::start(self.metrics, self.cluster),
+        };
+        // A turn bounds its own work, and tokio's budget would only cut batches short.
+        unconstrained(poll_fn(|cx| host.poll(cx))).await
+    }
+}
+
+struct Host {
+    replica: Replica,
+    ticker: Ticker,
+    disk: Disk,
+    transport: Box<dyn Transport>,
+    clients: Clients,
+    status: Endpoint,
+}
+
+impl Host {
+    /// One turn. It always yields, so that the runtime looks at sockets and timers between turns.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Infallible>> {
+        let more_input = self.gather_input(cx);
+        let more_work = self.replica.step();
+        if let Some(failure) = self.replica.failure() {
+            return Poll::Ready(Err(io::Error::other(failure.to_string())));
+        }
+        let needs_step = self.hand_out_output();
+        self.status.answer(cx, &self.replica);
+        if more_input || more_work || needs_step {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn gather_input(&mut self, cx: &mut Context<'_>) -> bool {
+        let replica = &mut self.replica;
+        // The tick goes first, so that input after a stall is not stamped with the time before it.
+        if let Some(now) = self.ticker.take_due(cx) {
+            replica.handle_tick(now);
+            self.clients.expire();
+        }
+        while let Some(reply) = self.disk.take_reply(cx) {
+            replica.handle_disk(reply);
+        }
+        let mut deliver = |route, frame: &[u8]| replica.handle_frame(route, frame);
+        let frames = self.transport.poll_receive(cx, &mut deliver);
+        self.clients.receive(cx, replica);
+        frames.is_ready()
+    }
+
+    /// Starts the slowest work first: a sync, then a round trip, then replies.
+    fn hand_out_output(&mut self) -> bool {
+        while let Some(request) = self.replica.poll_disk() {
+            self.disk.submit(request);
+        }
+        while let Some((route, frame)) = self.replica.poll_frame() {
+            self.transport.send(route, &frame);
+        }
+        self.transport.flush();
+        self.clients.send(&mut self.replica)
+    }
+}
+
+fn descriptors_for_clients() -> usize {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // Where this is refused, the old limit stands.
+    let _ = setrlimit(Resource::Nofile, limit);
+    let total = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let share = total.saturating_sub(RESERVED_DESCRIPTORS).max(total / 4);
+    usize::try_from(share).unwrap_or(usize::MAX)
+}
