@@ -1,1 +1,73 @@
-//! The recipe command, also as a library.
+//! The `recipe` command, also as a library.
+//!
+//! A protocol of your own gets the whole command line from a `main` like the built-in one:
+//!
+//! ```no_run
+//! use recipe_core::ProtocolKind;
+//!
+//! fn main() -> std::process::ExitCode {
+//!     recipe_cli::main(&[ProtocolKind::of::<recipe_raft::Raft>()])
+//! }
+//! ```
+
+mod arguments;
+mod commands;
+mod config;
+mod directory;
+mod output;
+mod protocols;
+mod starter;
+mod survey;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use recipe_core::ProtocolKind;
+
+use crate::arguments::{Arguments, Command};
+use crate::commands::{bench, init, keys, node, start, status, up};
+use crate::protocols::Protocols;
+
+/// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
+const FAILURE: u8 = 2;
+
+/// Runs the command that the process's arguments name. `--protocol` chooses among `protocols`, and
+/// the first is the default.
+pub fn main(protocols: &[ProtocolKind]) -> ExitCode {
+    run(Protocols(protocols)).unwrap_or_else(|error| {
+        output::note(format_args!("error: {}", output::one_line(&error)));
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
+    let Some(arguments) = Arguments::from_process()? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let log = arguments.log;
+    let supervised = matches!(&arguments.command, Command::Node(node) if node.supervised);
+    output::start_logging(log, supervised);
+    match arguments.command {
+        Command::Init(options) => init::run(&options, protocols)?,
+        Command::Node(options) => return block_on(node::run(&options, protocols)),
+        Command::Start(options) => block_on(start::run(&options))?,
+        Command::Up(options) => block_on(up::run(&options, protocols, log))?,
+        Command::Get(options) => return block_on(keys::get(&options)),
+        Command::Set(options) => block_on(keys::set(&options))?,
+        Command::Del(options) => block_on(keys::del(&options))?,
+        Command::Status(options) => block_on(status::run(&options))?,
+        Command::Bench(options) => bench::run(&options)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start the event loop")?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,115 @@
+//! The command line's grammar. Each command's own options are in its module.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use recipe_core::Seat;
+use tracing::level_filters::LevelFilter;
+
+use crate::commands::{bench, init, keys, node, start, status};
+use crate::directory::ClusterDirectory;
+use crate::output;
+
+/// The environment variable that stands in for `--cluster`.
+pub const CLUSTER_VARIABLE: &str = "RECIPE_CLUSTER";
+
+/// Runs and uses a replicated, shielded key-value cluster. To try one: recipe up demo
+#[derive(Parser)]
+#[command(name = "recipe", version, arg_required_else_help = false)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// What to log on stderr: off, error, warn, info, debug or trace
+    #[arg(long, global = true, env = "RECIPE_LOG", value_name = "LEVEL")]
+    #[arg(display_order = 100)]
+    pub log: Option<LevelFilter>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a whole cluster on this machine, making it first if needed
+    Up(init::Options),
+    /// Write the directory of a new cluster
+    Init(init::Options),
+    /// Run one seat's replica in this process
+    Node(node::Options),
+    /// Cold-start a cluster whose nodes are waiting, as its owner
+    Start(start::Options),
+    /// Print a key's value; exit 1 if it has none
+    Get(keys::KeyOptions),
+    /// Give a key a value
+    Set(keys::SetOptions),
+    /// Delete a key, and print how many keys that removed
+    Del(keys::KeyOptions),
+    /// Show the state of each seat
+    Status(status::Options),
+    /// Run the reference workload against a cluster or any RESP server
+    Bench(bench::Options),
+}
+
+/// How a client names its cluster.
+#[derive(Args)]
+pub struct ClusterOption {
+    /// The cluster's directory
+    #[arg(long, env = CLUSTER_VARIABLE, value_name = "DIR")]
+    cluster: PathBuf,
+}
+
+impl ClusterOption {
+    pub fn directory(&self) -> ClusterDirectory {
+        ClusterDirectory::new(&self.cluster)
+    }
+}
+
+impl Arguments {
+    /// Returns `None` after answering `--help` or `--version`.
+    pub fn from_process() -> Result<Option<Self>> {
+        match Arguments::try_parse() {
+            Ok(arguments) => Ok(Some(arguments)),
+            Err(error) => match error.kind() {
+                ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {
+                    output::print(error.to_string()).map(|()| None)
+                }
+                _ => bail!("{}; see `{} --help`", summarise(&error), attempted_command()),
+            },
+        }
+    }
+}
+
+/// Parses a seat's number.
+pub fn parse_seat(text: &str) -> Result<Seat, String> {
+    let number: u8 = text.parse().map_err(|_| "a seat is a small number")?;
+    Seat::try_from(number).map_err(|error| error.to_string())
+}
+
+/// Clap's message and tips, without its usage text.
+fn summarise(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs: Vec<_> = text
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"))
+        .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    paragraphs.join("; ")
+}
+
+fn attempted_command() -> String {
+    let grammar = Arguments::command();
+    match std::env::args_os().skip(1).find_map(|word| grammar.find_subcommand(word)) {
+        Some(command) => format!("recipe {}", command.get_name()),
+        None => "recipe".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Arguments::command().debug_assert();
+    }
+}

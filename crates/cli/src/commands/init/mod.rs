@@ -1,0 +1,150 @@
+//! `recipe init`: founds a cluster.
+
+mod files;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use recipe_core::{Entropy, Seat};
+use recipe_replica::owner::{self, NewCluster};
+
+use crate::config::{Config, Host, Ports, SeatConfig};
+use crate::directory::ClusterDirectory;
+use crate::output::{self, shell_word};
+use crate::protocols::Protocols;
+
+const DEFAULT_NODES: usize = 3;
+const DEFAULT_BASE_PORT: u16 = 7400;
+const LOOPBACK_PLATFORM: &str = "software";
+
+// Defaults are applied late, so that `up` can tell what the user asked for.
+#[derive(Args)]
+pub struct Options {
+    /// The cluster's directory
+    #[arg(value_name = "DIR")]
+    pub directory: PathBuf,
+    /// The replication protocol [default: the first that is built in]
+    #[arg(long)]
+    protocol: Option<String>,
+    /// How many seats, an odd number [default: 3, or one for each host]
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    nodes: Option<usize>,
+    /// Seat N serves clients on P+N, peers on P+100+N and metrics on P+200+N [default: 7400]
+    #[arg(long, value_name = "P")]
+    base_port: Option<u16>,
+    /// Each seat's host name or address [default: all on 127.0.0.1]
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    hosts: Option<Vec<Host>>,
+    /// Where an acknowledged write is kept
+    #[arg(long, default_value = "disk")]
+    durability: Durability,
+    /// What carries frames between the seats
+    #[arg(long, default_value = "tcp")]
+    transport: Transport,
+    /// What attests the replicas [default, on loopback only: software]
+    #[arg(long)]
+    platform: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Durability {
+    Disk,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Transport {
+    Tcp,
+}
+
+/// A cluster that exists in memory only.
+pub struct Founded {
+    pub config: Config,
+    secrets: NewCluster,
+}
+
+pub fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
+    let directory = ClusterDirectory::new(&options.directory);
+    let founded = options.found(protocols)?;
+    founded.write(&directory)?;
+    let Config { protocol, seats, .. } = &founded.config;
+    let (recipe, root) = (output::program(), shell_word(directory.root()));
+    output::print(format!(
+        "Wrote a {protocol} cluster of {} to {root}.\n\
+         Keep {} secret, away from the hosts, and keep a copy: only it can start the cluster.\n\
+         On host N, with cluster.toml and node-N/:  {recipe} node {root} --id N\n\
+         Then here:                                 {recipe} start {root}\n",
+        seats.len(),
+        directory.owner().display(),
+    ))
+}
+
+impl Options {
+    /// Checks the options and makes the keys.
+    pub fn found(&self, protocols: Protocols<'_>) -> Result<Founded> {
+        let protocol = match &self.protocol {
+            Some(name) => protocols.find(name)?,
+            None => protocols.default_kind()?,
+        };
+        let platform = recipe_attestation::platform(self.platform_name()?)?;
+        let (count, entropy) = (self.seat_count()?, &mut Entropy::from_system());
+        let secrets = owner::found(protocol.name(), platform.name(), count, entropy)?;
+        let seat = |id: Seat| {
+            let host = self.hosts.as_ref().map(|hosts| hosts[id.index()].clone());
+            let host = host.unwrap_or_else(Host::loopback);
+            let ports = Ports::from_base(self.base_port.unwrap_or(DEFAULT_BASE_PORT), id)?;
+            Ok(SeatConfig { id, host, ports })
+        };
+        let config = Config {
+            cluster: secrets.charter.charter().cluster.to_string(),
+            protocol: protocol.name().into(),
+            platform: platform.name().into(),
+            seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
+        };
+        Ok(Founded { config, secrets })
+    }
+
+    /// Refuses options that describe another cluster than the one that is there.
+    pub fn check_against(&self, config: &Config) -> Result<()> {
+        let seats = || config.seats.iter();
+        let has_hosts = |hosts: &Vec<Host>| seats().map(|seat| &seat.host).eq(hosts);
+        let has_base_port =
+            |base| seats().all(|seat| Ports::from_base(base, seat.id).ok() == Some(seat.ports));
+        for (flag, agrees) in [
+            ("--protocol", self.protocol.as_ref().map(|name| *name == config.protocol)),
+            ("--platform", self.platform.as_ref().map(|name| *name == config.platform)),
+            ("--nodes", self.nodes.map(|count| count == config.seats.len())),
+            ("--hosts", self.hosts.as_ref().map(has_hosts)),
+            ("--base-port", self.base_port.map(has_base_port)),
+        ] {
+            ensure!(
+                agrees != Some(false),
+                "{flag} contradicts the cluster that is already in {}; \
+                 leave the flag out, or name a new directory",
+                self.directory.display()
+            );
+        }
+        Ok(())
+    }
+
+    fn seat_count(&self) -> Result<usize> {
+        match (self.nodes, self.hosts.as_ref().map(Vec::len)) {
+            (Some(nodes), Some(hosts)) if nodes != hosts => {
+                bail!("--nodes is {nodes} but --hosts names {hosts}; name one host for each seat")
+            }
+            (nodes, hosts) => Ok(nodes.or(hosts).unwrap_or(DEFAULT_NODES)),
+        }
+    }
+
+    fn platform_name(&self) -> Result<&str> {
+        let mut hosts = self.hosts.iter().flatten();
+        match (&self.platform, hosts.find(|host| host.loopback_address().is_none())) {
+            (Some(name), _) => Ok(name),
+            (None, None) => Ok(LOOPBACK_PLATFORM),
+            (None, Some(host)) => bail!(
+                "{host} is not loopback, so there is no default platform; name one with --platform \
+                 ({LOOPBACK_PLATFORM} has no hardware behind it, and trusts every host)"
+            ),
+        }
+    }
+}

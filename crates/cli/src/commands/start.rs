@@ -1,0 +1,82 @@
+//! `recipe start`: the owner's cold start.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use recipe_core::{Seat, Seats, quorum};
+use recipe_replica::SeatState;
+use tokio::time::sleep;
+
+use crate::arguments::parse_seat;
+use crate::config::Config;
+use crate::directory::{ClusterDirectory, read_charter};
+use crate::output;
+use crate::starter::{Starter, name_seats, wait_for_lock};
+use crate::survey::survey;
+
+const SURVEY_PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(Args)]
+pub struct Options {
+    /// The directory with cluster.toml and owner/
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// Start without this seat, counting its disk as faulty; may be repeated
+    #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
+    without: Vec<Seat>,
+    /// Stay, and cold-start again whenever that is needed, waiting for every seat
+    #[arg(long)]
+    watch: bool,
+}
+
+pub async fn run(options: &Options) -> Result<()> {
+    let directory = ClusterDirectory::new(&options.directory);
+    let config = directory.read_config()?;
+    read_charter(&directory.owner(), &config)?;
+    let seats = options.without.iter().map(|&id| Ok(config.seat(id)?.id));
+    let without = seats.collect::<Result<Seats>>()?;
+
+    let lock = if options.watch {
+        wait_for_lock(&directory).await?
+    } else {
+        tokio::select! {
+            biased;
+            lock = wait_for_lock(&directory) => lock?,
+            () = wait_for_service(&config) => return announce(Seats::default()),
+        }
+    };
+    let mut starter = Starter::new(&directory, &config, without, &lock)?;
+    announce(starter.start().await?)?;
+    if options.watch {
+        // Doing without a seat is a judgement about this one start, and never a standing order.
+        if !without.is_empty() {
+            starter = Starter::new(&directory, &config, Seats::default(), &lock)?;
+        }
+        starter.watch().await?;
+    }
+    Ok(())
+}
+
+fn announce(absent: Seats) -> Result<()> {
+    match absent.is_empty() {
+        true => output::print_line("The cluster is serving."),
+        false => output::print_line(format_args!(
+            "The cluster is serving, without {}.",
+            name_seats(absent)
+        )),
+    }
+}
+
+/// Watches from outside while another process does the owner's work.
+async fn wait_for_service(config: &Config) {
+    loop {
+        let statuses = survey(config).await.into_iter().flatten();
+        let active = statuses.filter(|status| matches!(status.state, SeatState::Active));
+        if active.count() >= quorum(config.seats.len()) {
+            return;
+        }
+        sleep(SURVEY_PERIOD).await;
+    }
+}

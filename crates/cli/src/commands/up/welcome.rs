@@ -1,0 +1,42 @@
+//! What `recipe up` prints once the cluster serves.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use recipe_core::Seats;
+
+use crate::commands::status::platform_caveat;
+use crate::config::ConfigFile;
+use crate::directory::ClusterDirectory;
+use crate::output::shell_word;
+
+/// Every path in it is absolute, because the lines get pasted into another terminal.
+pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) -> Result<String> {
+    let directory = ClusterDirectory::new(&std::path::absolute(directory.root())?);
+    let recipe = shell_word(&std::env::current_exe()?);
+    let root = shell_word(directory.root());
+    let [ca, cert, key] =
+        ["ca.pem", "cert.pem", "key.pem"].map(|name| shell_word(&directory.client().join(name)));
+    let seats = &config.seats;
+    let addresses: Vec<_> = seats.iter().map(|seat| seat.client_address()).collect();
+    let active = seats.iter().find(|seat| !absent.contains(seat.id));
+    let seat = active.unwrap_or(&seats[0]);
+
+    let (protocol, addresses) = (&config.protocol, addresses.join(", "));
+    let mut text = format!("A {protocol} cluster is serving on {addresses}.\n");
+    if let Some(caveat) = platform_caveat(&*config.find_platform()?) {
+        writeln!(text, "{caveat}")?;
+    }
+    writeln!(
+        text,
+        "\nFrom another terminal:\n  \
+         {recipe} set greeting hello --cluster {root}\n  \
+         {recipe} get greeting --cluster {root}\n  \
+         {recipe} status --cluster {root}\n\n\
+         Or with any Redis client, at any seat:\n  \
+         redis-cli --tls -h {} -p {} --cacert {ca} --cert {cert} --key {key}\n\n\
+         Ctrl-C stops the cluster. Run this again to resume its data.",
+        seat.host, seat.ports.client,
+    )?;
+    Ok(text)
+}

@@ -1,0 +1,218 @@
+//! Reading and writing `cluster.toml`, with errors that name the line.
+
+use std::collections::HashSet;
+use std::fmt::{Display, Write};
+use std::fs;
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Error, Result, anyhow};
+use recipe_attestation::Platform;
+use recipe_core::Seat;
+use recipe_replica::SignedCharter;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::{Config, Host, Ports, SeatConfig};
+
+const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    cluster: Spanned<String>,
+    protocol: Spanned<String>,
+    platform: Spanned<String>,
+    seat: Vec<SeatTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SeatTable {
+    id: Spanned<Number>,
+    host: Host,
+    client_port: Spanned<Number>,
+    peer_port: Spanned<Number>,
+    metrics_port: Spanned<Number>,
+}
+
+/// Any value, so that a wrong one is explained in terms of seats and ports, not of Rust's types.
+type Number = Value;
+
+/// A [`Config`] that remembers where it was read from.
+pub struct ConfigFile {
+    config: Config,
+    document: Document,
+    source: Source,
+}
+
+struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Deref for ConfigFile {
+    type Target = Config;
+
+    fn deref(&self) -> &Config {
+        &self.config
+    }
+}
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).map_err(|error| {
+            let next = match error.kind() {
+                std::io::ErrorKind::InvalidData => "save it as UTF-8",
+                _ => "name a cluster's directory, or make one with `recipe init`",
+            };
+            anyhow!("cannot read {}: {error}; {next}", path.display())
+        })?;
+        Self::parse(path, text)
+    }
+
+    pub(super) fn parse(path: &Path, text: String) -> Result<Self> {
+        let path = path.to_owned();
+        let source = Source { path, text };
+        let document: Document = toml::from_str(&source.text).map_err(|error| {
+            let problem = error.message().trim();
+            source.error(error.span(), format_args!("{problem}; correct the file"))
+        })?;
+        let config = Config {
+            cluster: document.cluster.get_ref().clone(),
+            protocol: document.protocol.get_ref().clone(),
+            platform: document.platform.get_ref().clone(),
+            seats: source.seats(&document.seat)?,
+        };
+        Ok(ConfigFile { config, document, source })
+    }
+
+    /// The platform that the file names.
+    pub fn find_platform(&self) -> Result<Arc<dyn Platform>> {
+        let span = self.document.platform.span();
+        recipe_attestation::platform(&self.platform)
+            .map_err(|error| self.source.error(Some(span), error))
+    }
+
+    /// Refuses a file that differs from what the owner signed.
+    pub fn check_against(&self, signed: &SignedCharter) -> Result<()> {
+        let (document, charter) = (&self.document, signed.charter());
+        if self.cluster != charter.cluster.to_string() {
+            let problem = format_args!(
+                "the keys beside this file are of cluster {}, not {}; use files from one directory",
+                charter.cluster, self.cluster
+            );
+            return Err(self.source.error(Some(document.cluster.span()), problem));
+        }
+        for (key, found, signed) in [
+            ("protocol", &document.protocol, &charter.protocol),
+            ("platform", &document.platform, &charter.platform),
+        ] {
+            let (span, found) = (found.span(), found.get_ref());
+            if found != signed {
+                let problem = format_args!(
+                    "{key} is {found:?}, but the owner signed {signed:?}; {SIGNATURE_NEEDED}"
+                );
+                return Err(self.source.error(Some(span), problem));
+            }
+        }
+        let (found, signed) = (self.seats.len(), charter.seats());
+        if found != signed {
+            let problem = format_args!(
+                "it lists {found} seats, but the owner signed for {signed}; {SIGNATURE_NEEDED}"
+            );
+            return Err(self.source.error(None, problem));
+        }
+        Ok(())
+    }
+}
+
+impl Source {
+    fn error(&self, span: Option<Range<usize>>, problem: impl Display) -> Error {
+        let path = self.path.display();
+        // A key that is missing from the top level is on no line, and comes with an empty span.
+        match span.filter(|span| span.end > 0) {
+            Some(span) => {
+                let before = self.text.bytes().take(span.start);
+                let line = 1 + before.filter(|&byte| byte == b'\n').count();
+                anyhow!("{path} line {line}: {problem}")
+            }
+            None => anyhow!("{path}: {problem}"),
+        }
+    }
+
+    fn seats(&self, tables: &[SeatTable]) -> Result<Vec<SeatConfig>> {
+        let mut seats = Vec::<SeatConfig>::new();
+        let mut taken = HashSet::new();
+        for table in tables {
+            let count = tables.len();
+            let number = table.id.get_ref().as_integer();
+            let id = Seat::all(count)
+                .find(|id| Some(id.number().into()) == number)
+                .filter(|&id| seats.iter().all(|seat| seat.id != id))
+                .ok_or_else(|| {
+                    let id = table.id.get_ref();
+                    let problem = format_args!(
+                        "id {id} does not fit; number the {count} seats from 1, each once"
+                    );
+                    self.error(Some(table.id.span()), problem)
+                })?;
+            let mut claim = |value: &Spanned<Number>| match self.port(value)? {
+                port if taken.insert((&table.host, port)) => Ok(port),
+                port => {
+                    let host = &table.host;
+                    let problem = format_args!("port {port} is used twice on {host}; change one");
+                    Err(self.error(Some(value.span()), problem))
+                }
+            };
+            let ports = Ports {
+                client: claim(&table.client_port)?,
+                peer: claim(&table.peer_port)?,
+                metrics: claim(&table.metrics_port)?,
+            };
+            let host = table.host.clone();
+            seats.push(SeatConfig { id, host, ports });
+        }
+        if seats.is_empty() {
+            return Err(self.error(None, "it lists no seat; give each a [[seat]] table"));
+        }
+        seats.sort_by_key(|seat| seat.id);
+        Ok(seats)
+    }
+
+    fn port(&self, value: &Spanned<Number>) -> Result<u16> {
+        let (span, value) = (value.span(), value.get_ref());
+        match value.as_integer().map(u16::try_from) {
+            Some(Ok(port @ 1..)) => Ok(port),
+            _ => {
+                let problem = format_args!("{value} is not a port; give a number from 1 to 65535");
+                Err(self.error(Some(span), problem))
+            }
+        }
+    }
+}
+
+impl Config {
+    /// The text of the file. It is written by hand for the sake of its comments.
+    pub fn to_toml(&self) -> String {
+        let mut text = format!(
+            "# A Recipe cluster. This file holds no secret.\n\
+             # The owner has signed these three values and the number of seats.\n\
+             cluster = {}\nprotocol = {}\nplatform = {}\n\n\
+             # Hosts and ports are yours to edit. A process reads them when it starts.",
+            Value::from(self.cluster.as_str()),
+            Value::from(self.protocol.as_str()),
+            Value::from(self.platform.as_str()),
+        );
+        for SeatConfig { id, host, ports } in &self.seats {
+            let _ = write!(
+                text,
+                "\n[[seat]]\nid = {id}\nhost = \"{host}\"\n\
+                 client_port = {}\npeer_port = {}\nmetrics_port = {}\n",
+                ports.client, ports.peer, ports.metrics,
+            );
+        }
+        text
+    }
+}

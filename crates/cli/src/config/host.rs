@@ -1,0 +1,70 @@
+//! The machine that a seat is on.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+/// A host name or an IP address, in a form that a certificate can carry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Host(String);
+
+impl Host {
+    pub fn loopback() -> Self {
+        Host(Ipv4Addr::LOCALHOST.to_string())
+    }
+
+    /// The loopback address that it stands for, if any. Names are not looked up: what they point
+    /// to can change.
+    pub fn loopback_address(&self) -> Option<IpAddr> {
+        match self.0.as_str() {
+            "localhost" => Some(Ipv4Addr::LOCALHOST.into()),
+            other => other.parse().ok().filter(IpAddr::is_loopback),
+        }
+    }
+}
+
+impl FromStr for Host {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        match text.parse::<IpAddr>() {
+            Ok(address) if address.is_unspecified() => {
+                Err(format!("{text:?} names no machine; give the address that others reach it by"))
+            }
+            Ok(address) => Ok(Host(address.to_string())),
+            Err(_) if is_host_name(text) => Ok(Host(text.to_ascii_lowercase())),
+            Err(_) => {
+                Err(format!("{text:?} is not a host; give a name or an IP address, without a port"))
+            }
+        }
+    }
+}
+
+fn is_host_name(text: &str) -> bool {
+    let is_label = |label: &str| {
+        (1..=63).contains(&label.len())
+            && label.trim_matches('-') == label
+            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+    };
+    // A numeric last label means a mistyped IPv4 address.
+    let last_label = text.rsplit('.').next().unwrap_or_default();
+    text.len() <= 253 && text.split('.').all(is_label) && last_label.parse::<u64>().is_err()
+}
+
+impl TryFrom<String> for Host {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,72 @@
+use super::*;
+
+fn sample() -> Config {
+    let seat =
+        |id| SeatConfig { id, host: Host::loopback(), ports: Ports::from_base(7400, id).unwrap() };
+    Config {
+        cluster: "00ff".into(),
+        protocol: "raft".into(),
+        platform: "software".into(),
+        seats: Seat::all(3).map(seat).collect(),
+    }
+}
+
+fn parse(text: String) -> Result<Config> {
+    ConfigFile::parse("cluster.toml".as_ref(), text).map(|file| Config::clone(&file))
+}
+
+#[test]
+fn it_reads_the_file_as_editors_save_it() {
+    let text = sample().to_toml();
+    let mut tables: Vec<_> = text.split("[[seat]]").collect();
+    tables.swap(1, 3);
+    for variant in [
+        text.clone(),
+        text.replace('\n', "\r\n"),
+        format!("\u{feff}{text}"),
+        text.replace(" = ", "\t=").replace('\n', " # café\n"),
+        tables.join("[[seat]]"),
+    ] {
+        assert_eq!(parse(variant).unwrap(), sample());
+    }
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    let text = sample().to_toml();
+    for (right, wrong, expected) in [
+        ("protocol =", "protocl =", "unknown field `protocl`"),
+        ("peer_port = 7502", "peer_prot = 7502", "unknown field `peer_prot`"),
+        ("= 7502", "= 75020", "75020 is not a port"),
+        ("= 7502", "= 0", "0 is not a port"),
+        ("= 7502", "= \"7502\"", "\"7502\" is not a port"),
+        ("= 7502", "= 7401", "port 7401 is used twice"),
+        ("id = 2", "id = 1", "id 1 does not fit"),
+        ("id = 3", "id = 4", "id 4 does not fit"),
+        ("127.0.0.1", "127.0.0.1:7401", "without a port"),
+        ("127.0.0.1", "127.0.0.256", "is not a host"),
+        ("127.0.0.1", "0.0.0.0", "names no machine"),
+        ("\"raft\"", "raft", "quoted"),
+    ] {
+        let line = 1 + text.lines().position(|line| line.contains(right)).unwrap();
+        let error = parse(text.replacen(right, wrong, 1)).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+        assert!(error.contains(&format!("line {line}:")), "{error}");
+    }
+}
+
+#[test]
+fn only_a_seat_on_loopback_listens_on_loopback() {
+    for (host, listens_on) in [
+        ("127.0.0.1", "127.0.0.1"),
+        ("LocalHost", "127.0.0.1"),
+        ("::1", "::1"),
+        ("192.0.2.1", "::"),
+        ("localhost.example", "::"),
+    ] {
+        let mut seat = sample().seats.remove(0);
+        seat.host = host.parse().unwrap();
+        assert_eq!(seat.listen_address().to_string(), listens_on);
+        assert!(seat.server_names().contains(&seat.host.to_string()));
+    }
+}

@@ -1,0 +1,7 @@
+//! The `recipe` command, with the built-in protocols.
+
+use recipe_core::ProtocolKind;
+
+fn main() -> std::process::ExitCode {
+    recipe_cli::main(&[ProtocolKind::of::<recipe_raft::Raft>()])
+}

@@ -1,0 +1,59 @@
+//! Results on stdout, and everything else on stderr. Nothing here panics on a closed stream.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tracing::level_filters::LevelFilter;
+
+/// Writes to stdout. A reader that has left, like `head`, is no error.
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+/// Writes a line to stdout.
+pub fn print_line(line: impl Display) -> Result<()> {
+    print(format!("{line}\n"))
+}
+
+/// Writes a line for the user to stderr, in one piece because other processes may share it.
+pub fn note(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// An error and its causes on one line, whatever file names or servers have put in it.
+pub fn one_line(error: &anyhow::Error) -> String {
+    format!("{error:#}").replace(char::is_control, " ")
+}
+
+/// Sends logs to stderr. A `quiet` process logs only trouble, unless it was given a level.
+pub fn start_logging(level: Option<LevelFilter>, quiet: bool) {
+    let default = if quiet { LevelFilter::WARN } else { LevelFilter::INFO };
+    // A program that embeds this library may have its own subscriber already.
+    let _ = tracing_subscriber::fmt()
+        .with_max_level(level.unwrap_or(default))
+        .with_target(false)
+        .with_writer(io::stderr)
+        .log_internal_errors(false)
+        .try_init();
+}
+
+/// A path as one word of a shell command.
+pub fn shell_word(path: &Path) -> String {
+    let mut text = path.to_string_lossy().into_owned();
+    if text.starts_with('-') {
+        text.insert_str(0, "./");
+    }
+    shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+}
+
+/// What to type to run this program again: its name if the shell found it that way, else its path.
+pub fn program() -> String {
+    let invoked = std::env::args_os().next().unwrap_or("recipe".into());
+    shell_word(invoked.as_ref())
+}

@@ -1,0 +1,160 @@
+//! `recipe start`: first starts, power cuts, and disks that lie.
+
+use std::fs;
+
+use crate::harness::files::{restore, snapshot};
+use crate::harness::{Cluster, Load, Process, SEATS, run, wait_until};
+
+fn power_cycle(cluster: &mut Cluster) {
+    cluster.kill_all();
+    cluster.launch_all();
+    cluster.start();
+}
+
+/// Launches the seats on the disks as they now are, and expects a refusal that changes none.
+#[track_caller]
+fn assert_refused(cluster: &mut Cluster, cause: &str) {
+    cluster.launch_all();
+    let before = SEATS.map(|seat| snapshot(&cluster.data(seat)));
+    run(&mut cluster.command("start")).ends_with_error(cause);
+    assert_eq!(cluster.states(), ["waiting"; 3]);
+    assert!(before == SEATS.map(|seat| snapshot(&cluster.data(seat))));
+}
+
+#[test]
+fn it_waits_for_every_seat_and_says_which() {
+    let mut cluster = Cluster::initialised();
+    cluster.launch(1);
+    cluster.launch(3);
+    let mut start = Process::spawn(&mut cluster.command("start"));
+    start.wait_to_say("Waiting for seat 2;");
+    assert_eq!(cluster.states(), ["waiting", "unreachable", "waiting"]);
+    cluster.launch(2);
+    assert!(start.finish().succeeds().contains("serving"));
+    cluster.set("key", "value");
+}
+
+#[test]
+fn it_is_harmless_on_a_live_cluster() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "value");
+    let generation = cluster.status()["generation"].clone();
+    cluster.start();
+    cluster.kill(3);
+    cluster.start();
+    assert_eq!(cluster.status()["generation"], generation);
+    assert_eq!(cluster.get("key"), "value");
+}
+
+#[test]
+fn killing_everything_under_load_loses_no_write() {
+    let mut cluster = Cluster::serving();
+    let load = Load::start(cluster.endpoints());
+    for _ in 0..3 {
+        load.wait_for_progress(SEATS.map(|seat| cluster.client_port(seat)));
+        cluster.kill_all();
+        cluster.launch_all();
+        assert_eq!(cluster.states(), ["waiting"; 3], "a disk is no licence to serve");
+        cluster.start();
+    }
+    let ledger = load.finish();
+    cluster.endpoints().iter().for_each(|endpoint| ledger.check(endpoint));
+}
+
+#[test]
+fn a_lone_survivor_takes_part_in_the_next_start() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "value");
+    cluster.kill(1);
+    cluster.kill(2);
+    cluster.launch(1);
+    cluster.launch(2);
+    cluster.start();
+    assert_eq!(cluster.get("key"), "value");
+}
+
+#[test]
+fn one_rolled_back_or_wiped_disk_loses_nothing() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "old");
+    cluster.kill_all();
+    let old = snapshot(&cluster.data(1));
+    power_cycle(&mut cluster);
+    for (value, disk) in [("rolled back", old), ("wiped", Default::default())] {
+        cluster.set("key", value);
+        cluster.kill_all();
+        restore(&cluster.data(1), &disk);
+        power_cycle(&mut cluster);
+        assert_eq!(cluster.get("key"), value);
+    }
+}
+
+#[test]
+fn disks_older_than_the_owner_last_saw_are_refused() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "old");
+    cluster.kill_all();
+    let old = SEATS.map(|seat| snapshot(&cluster.data(seat)));
+    power_cycle(&mut cluster);
+    cluster.set("key", "new");
+    power_cycle(&mut cluster);
+    cluster.kill_all();
+    let current = SEATS.map(|seat| snapshot(&cluster.data(seat)));
+    let install = |cluster: &Cluster, disks| {
+        for (seat, disk) in SEATS.into_iter().zip(disks) {
+            restore(&cluster.data(seat), &disk);
+        }
+    };
+
+    install(&cluster, old);
+    assert_refused(&mut cluster, "rollback");
+
+    cluster.kill_all();
+    install(&cluster, current);
+    power_cycle(&mut cluster);
+    assert_eq!(cluster.get("key"), "new");
+}
+
+#[test]
+fn more_wiped_disks_than_it_tolerates_are_refused() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "value");
+    for wiped in [&SEATS[..2], &SEATS] {
+        cluster.kill_all();
+        for &seat in wiped {
+            fs::remove_dir_all(cluster.data(seat)).unwrap();
+        }
+        assert_refused(&mut cluster, "disk is empty");
+    }
+}
+
+#[test]
+fn without_starts_a_majority_and_the_rest_join_later() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "value");
+    cluster.kill_all();
+    cluster.launch(1);
+    cluster.launch(3);
+    run(cluster.command("start").args(["--without", "4"])).fails_with("no seat 4");
+    run(cluster.command("start").args(["--without", "2,3"])).ends_with_error("left out");
+    run(cluster.command("start").args(["--without", "2"])).succeeds();
+    assert_eq!(cluster.get("key"), "value");
+    cluster.launch(2);
+    cluster.wait_until_active();
+}
+
+#[test]
+fn a_watcher_starts_the_cluster_again_and_tolerates_another_start() {
+    let mut cluster = Cluster::initialised();
+    cluster.launch_all();
+    let mut watcher = Process::spawn(cluster.command("start").arg("--watch"));
+    watcher.wait_to_say("serving");
+    cluster.start();
+    cluster.set("key", "value");
+
+    cluster.kill_all();
+    cluster.launch_all();
+    wait_until("the watcher to act", || cluster.states() == ["active"; 3]);
+    assert_eq!(cluster.get("key"), "value");
+    assert!(watcher.is_running());
+}

@@ -1,0 +1,207 @@
+//! A cluster in a temporary directory.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::ports::BasePort;
+use super::{Endpoint, Process, recipe, run, wait_for, wait_until};
+
+/// The seats of a default cluster.
+pub const SEATS: [u16; 3] = [1, 2, 3];
+
+pub struct Cluster {
+    // First, so that the processes end before their ports and files are released.
+    pub nodes: BTreeMap<u16, Process>,
+    pub directory: PathBuf,
+    protocol: &'static str,
+    seats: u16,
+    base_port: BasePort,
+    scratch: TempDir,
+}
+
+impl Cluster {
+    /// Reserves ports and a place for a cluster that does not exist yet.
+    pub fn plan(protocol: &'static str, seats: u16) -> Self {
+        let scratch = TempDir::new().unwrap();
+        Cluster {
+            nodes: BTreeMap::new(),
+            // Every test then covers a name that needs quoting.
+            directory: scratch.path().join("Zoë's cluster"),
+            protocol,
+            seats,
+            base_port: BasePort::reserve(seats),
+            scratch,
+        }
+    }
+
+    /// A default cluster, before `init`.
+    pub fn planned() -> Self {
+        Cluster::plan("raft", 3)
+    }
+
+    /// A default cluster, after `init`.
+    pub fn initialised() -> Self {
+        let cluster = Cluster::planned();
+        cluster.init();
+        cluster
+    }
+
+    /// A default cluster whose seats are all active.
+    pub fn serving() -> Self {
+        let mut cluster = Cluster::initialised();
+        cluster.launch_all();
+        cluster.start();
+        cluster
+    }
+
+    /// `recipe NAME DIR`
+    pub fn command(&self, name: &str) -> Command {
+        let mut command = recipe();
+        command.arg(name).arg(&self.directory);
+        command
+    }
+
+    /// `recipe NAME DIR`, with the flags that make this cluster.
+    pub fn founding_command(&self, name: &str) -> Command {
+        let mut command = self.command(name);
+        command.args(["--protocol", self.protocol]);
+        command.args(["--nodes", &self.seats.to_string()]);
+        command.args(["--base-port", &self.base_port.number.to_string()]);
+        command
+    }
+
+    /// `recipe NAME --cluster DIR`
+    pub fn client_command(&self, name: &str) -> Command {
+        let mut command = recipe();
+        command.args([name, "--cluster"]).arg(&self.directory);
+        command
+    }
+
+    /// `recipe node DIR --id SEAT`
+    pub fn node_command(&self, seat: u16) -> Command {
+        let mut command = self.command("node");
+        command.args(["--id", &seat.to_string()]);
+        command
+    }
+
+    pub fn init(&self) {
+        run(&mut self.founding_command("init")).succeeds();
+    }
+
+    pub fn launch(&mut self, seat: u16) {
+        self.launch_as(seat, &mut self.node_command(seat));
+    }
+
+    /// Fills a seat by running `command`.
+    pub fn launch_as(&mut self, seat: u16, command: &mut Command) {
+        let mut node = Process::spawn(command);
+        node.wait_to_say("listening");
+        assert!(self.nodes.insert(seat, node).is_none());
+    }
+
+    pub fn launch_all(&mut self) {
+        (1..=self.seats).for_each(|seat| self.launch(seat));
+    }
+
+    /// Runs `recipe start`, and waits for the running seats to be active.
+    #[track_caller]
+    pub fn start(&mut self) {
+        run(&mut self.command("start")).succeeds();
+        self.wait_until_active();
+    }
+
+    /// `kill -9`
+    pub fn kill(&mut self, seat: u16) {
+        self.nodes.remove(&seat).unwrap();
+    }
+
+    pub fn kill_all(&mut self) {
+        self.nodes.values().for_each(|node| node.signal(Signal::KILL));
+        self.nodes.clear();
+    }
+
+    pub fn status(&self) -> Value {
+        let json = run(self.client_command("status").arg("--json")).succeeds();
+        serde_json::from_str(&json).unwrap()
+    }
+
+    /// The state of each seat, in order.
+    pub fn states(&self) -> Vec<String> {
+        let status = self.status();
+        let nodes = status["nodes"].as_array().unwrap().iter();
+        nodes.map(|node| node["state"].as_str().unwrap().into()).collect()
+    }
+
+    /// Waits for every seat that was launched to be active.
+    #[track_caller]
+    pub fn wait_until_active(&mut self) {
+        wait_until("the seats to be active", || {
+            let states = self.states();
+            self.nodes.iter_mut().all(|(&seat, node)| {
+                assert!(node.is_running(), "seat {seat} has stopped");
+                states[usize::from(seat) - 1] == "active"
+            })
+        });
+    }
+
+    #[track_caller]
+    pub fn coordinator(&self) -> u16 {
+        wait_for("a coordinator", || {
+            let status = self.status();
+            let mut nodes = status["nodes"].as_array()?.iter();
+            let node = nodes.find(|node| node["coordinator"] == true)?;
+            node["id"].as_u64()?.try_into().ok()
+        })
+    }
+
+    pub fn client_port(&self, seat: u16) -> u16 {
+        self.base_port.number + seat
+    }
+
+    pub fn peer_port(&self, seat: u16) -> u16 {
+        self.base_port.number + 100 + seat
+    }
+
+    pub fn metrics_port(&self, seat: u16) -> u16 {
+        self.base_port.number + 200 + seat
+    }
+
+    pub fn endpoint(&self, seat: u16) -> Endpoint {
+        Endpoint { port: self.client_port(seat), credentials: self.directory.join("client") }
+    }
+
+    pub fn endpoints(&self) -> Vec<Endpoint> {
+        (1..=self.seats).map(|seat| self.endpoint(seat)).collect()
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.directory.join("cluster.toml")
+    }
+
+    pub fn data(&self, seat: u16) -> PathBuf {
+        self.directory.join(format!("node-{seat}/data"))
+    }
+
+    /// The temporary directory around the cluster's.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// `recipe set`
+    #[track_caller]
+    pub fn set(&self, key: &str, value: &str) {
+        assert_eq!(run(self.client_command("set").args([key, value])).succeeds(), "OK\n");
+    }
+
+    /// `recipe get`, of a key that must be there.
+    #[track_caller]
+    pub fn get(&self, key: &str) -> String {
+        let printed = run(self.client_command("get").arg(key)).succeeds();
+        printed.strip_suffix('\n').unwrap().into()
+    }
+}

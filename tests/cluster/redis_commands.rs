@@ -1,0 +1,149 @@
+//! Redis commands, from a real client.
+
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::thread;
+
+use redis::{Commands, Value};
+
+use crate::harness::{Cluster, SEATS, read_until_closed};
+
+fn bulk(text: &str) -> Value {
+    Value::BulkString(text.into())
+}
+
+fn every_command_works_at_every_seat(cluster: &Cluster) {
+    for (turns, endpoint) in (1..).zip(cluster.endpoints()) {
+        let script = [
+            ("PING", Value::SimpleString("PONG".into())),
+            ("GET key", Value::Nil),
+            ("SET key one", Value::Okay),
+            ("GET key", bulk("one")),
+            ("SET key 41", Value::Okay),
+            ("INCR key", Value::Int(42)),
+            ("GET key", bulk("42")),
+            ("EXISTS key other", Value::Int(1)),
+            ("DEL key other", Value::Int(1)),
+            ("EXISTS key", Value::Int(0)),
+            ("INCR turns", Value::Int(turns)),
+        ];
+        let mut pipeline = redis::pipe();
+        for (line, _) in &script {
+            let words: Vec<_> = line.split(' ').collect();
+            pipeline.cmd(words[0]).arg(&words[1..]);
+        }
+        let replies: Vec<Value> = pipeline.query(&mut endpoint.connect()).unwrap();
+        assert_eq!(replies, script.map(|(_, reply)| reply));
+    }
+}
+
+#[test]
+fn every_command_works_pipelined_at_every_replica() {
+    every_command_works_at_every_seat(&Cluster::serving());
+}
+
+#[test]
+fn clusters_of_one_and_of_five_serve() {
+    for seats in [1, 5] {
+        let mut cluster = Cluster::plan("raft", seats);
+        cluster.init();
+        cluster.launch_all();
+        cluster.start();
+        every_command_works_at_every_seat(&cluster);
+    }
+}
+
+#[test]
+fn a_write_at_one_replica_is_read_at_once_at_the_others() {
+    let cluster = Cluster::serving();
+    let mut connections = SEATS.map(|seat| cluster.endpoint(seat).connect());
+    for round in 0..90 {
+        let () = connections[round % 3].set("round", round).unwrap();
+        for connection in &mut connections {
+            assert_eq!(connection.get::<_, usize>("round").unwrap(), round);
+        }
+    }
+}
+
+#[test]
+fn a_refused_command_leaves_the_connection_usable() {
+    let cluster = Cluster::serving();
+    let mut connection = cluster.endpoint(2).connect();
+    let () = connection.set("word", "text").unwrap();
+    for (name, arguments) in [("INCR", &["word"][..]), ("GET", &[]), ("NOSUCH", &["word"])] {
+        let error = redis::cmd(name).arg(arguments).exec(&mut connection).unwrap_err();
+        assert_eq!(error.code(), Some("ERR"), "{error}");
+    }
+    assert_eq!(connection.get::<_, String>("word").unwrap(), "text");
+}
+
+#[test]
+fn a_value_larger_than_any_frame_or_read_arrives_whole() {
+    let cluster = Cluster::serving();
+    let value: Vec<u8> = (0..1_000_000_u32).map(|n| (n % 251) as u8).collect();
+    let () = cluster.endpoint(2).connect().set(b"\0\r\n", &value).unwrap();
+    for endpoint in cluster.endpoints() {
+        assert!(endpoint.connect().get::<_, Vec<u8>>(b"\0\r\n").unwrap() == value);
+    }
+}
+
+#[test]
+fn a_long_pipeline_keeps_its_order() {
+    let cluster = Cluster::serving();
+    let mut pipeline = redis::pipe();
+    for _ in 0..20_000 {
+        pipeline.cmd("INCR").arg("n").get("n");
+    }
+    let replies: Vec<u64> = pipeline.query(&mut cluster.endpoint(3).connect()).unwrap();
+    assert!(replies.into_iter().eq((1..=20_000).flat_map(|n| [n, n])));
+}
+
+#[test]
+fn many_connections_count_exactly() {
+    let cluster = Cluster::serving();
+    let endpoints = cluster.endpoints();
+    thread::scope(|scope| {
+        for endpoint in endpoints.iter().cycle().take(30) {
+            scope.spawn(|| {
+                let mut connection = endpoint.connect();
+                for _ in 0..20 {
+                    redis::cmd("INCR").arg("n").exec(&mut connection).unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(cluster.get("n"), "600");
+}
+
+#[test]
+fn what_was_sent_before_a_half_close_is_answered() {
+    let cluster = Cluster::serving();
+    let mut stream = cluster.endpoint(2).tls();
+    stream.write_all(&redis::pipe().set("a", "b").get("a").get_packed_pipeline()).unwrap();
+    stream.flush().unwrap();
+    stream.sock.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(read_until_closed(&mut stream), "+OK\r\n$1\r\nb\r\n");
+}
+
+#[test]
+fn a_client_that_reads_late_delays_nobody_and_loses_nothing() {
+    const READS: usize = 400;
+    let cluster = Cluster::serving();
+    let value = "v".repeat(100_000);
+    let mut other = cluster.endpoint(1).connect();
+    let () = other.set("large", &value).unwrap();
+
+    let mut late = cluster.endpoint(1).tls();
+    late.write_all(&redis::cmd("GET").arg("large").get_packed_command().repeat(READS)).unwrap();
+    late.flush().unwrap();
+    for round in 0..50 {
+        let () = other.set("round", round).unwrap();
+    }
+
+    let expected = format!("${}\r\n{value}\r\n", value.len()).into_bytes();
+    let mut reply = vec![0; expected.len()];
+    for _ in 0..READS {
+        late.read_exact(&mut reply).unwrap();
+        assert!(reply == expected);
+    }
+}

@@ -1,0 +1,56 @@
+//! Figures to read, not to assert. Run them in a release build, one at a time.
+
+use crate::harness::{Cluster, Load, SEATS};
+
+#[test]
+#[ignore = "a measurement"]
+fn the_write_pause_when_the_leader_is_killed() {
+    let measure = |_| {
+        let mut cluster = Cluster::serving();
+        let leader = cluster.coordinator();
+        let survivors = SEATS.into_iter().filter(|&seat| seat != leader);
+        let endpoints: Vec<_> = survivors.map(|seat| cluster.endpoint(seat)).collect();
+        let ports = || endpoints.iter().map(|endpoint| endpoint.port);
+        let load = Load::start(endpoints.clone());
+        load.wait_for_progress(ports());
+        cluster.kill(leader);
+        load.wait_for_progress(ports());
+        let ledger = load.finish();
+        ledger.check(&endpoints[0]);
+        ledger.longest_pause()
+    };
+    let mut pauses: Vec<_> = (0..9).map(measure).collect();
+    pauses.sort();
+    println!(
+        "write pause after killing the leader, {} runs: median {:.0?}, longest {:.0?}",
+        pauses.len(),
+        pauses[pauses.len() / 2],
+        pauses[pauses.len() - 1],
+    );
+}
+
+#[test]
+#[ignore = "a measurement"]
+#[cfg(target_os = "linux")]
+fn the_processor_time_of_an_idle_cluster() {
+    use std::fs;
+    use std::time::{Duration, Instant};
+
+    let cluster = Cluster::serving();
+    cluster.set("key", "value");
+    let time_on_cpu = || -> Duration {
+        let threads = cluster
+            .nodes
+            .values()
+            .flat_map(|node| fs::read_dir(format!("/proc/{}/task", node.id())).unwrap());
+        let times = threads.map(|thread| {
+            let stat = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
+            Duration::from_nanos(stat.split(' ').next().unwrap().parse().unwrap())
+        });
+        times.sum()
+    };
+    let (start, before) = (Instant::now(), time_on_cpu());
+    std::thread::sleep(Duration::from_secs(10));
+    let share = (time_on_cpu() - before).div_duration_f64(start.elapsed());
+    println!("three idle replicas together use {:.2}% of a core", 100.0 * share);
+}
