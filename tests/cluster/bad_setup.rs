@@ -64,6 +64,15 @@ fn a_mistyped_cluster_toml_is_named_with_its_line() {
 }
 
 #[test]
+fn status_does_not_repeat_a_mistyped_value() {
+    let cluster = Cluster::initialised();
+    edit(&cluster.config(), "software", "Software");
+    run(&mut cluster.client_command("status")).fails_with("line 5: there is no platform");
+    edit(&cluster.config(), "raft", "rfat");
+    run(&mut cluster.client_command("status")).fails_with("line 4: this binary has no protocol");
+}
+
+#[test]
 fn an_edit_that_needs_the_owners_signature_says_so() {
     let cluster = Cluster::initialised();
     let text = fs::read_to_string(cluster.config()).unwrap();

@@ -134,9 +134,9 @@ fn without_starts_a_majority_and_the_rest_join_later() {
     cluster.set("key", "value");
     cluster.kill_all();
     cluster.launch(1);
-    cluster.launch(3);
     run(cluster.command("start").args(["--without", "4"])).fails_with("no seat 4");
     run(cluster.command("start").args(["--without", "2,3"])).ends_with_error("left out");
+    cluster.launch(3);
     run(cluster.command("start").args(["--without", "2"])).succeeds();
     assert_eq!(cluster.get("key"), "value");
     cluster.launch(2);

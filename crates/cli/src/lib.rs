@@ -55,7 +55,7 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
         Command::Get(options) => return block_on(keys::get(&options)),
         Command::Set(options) => block_on(keys::set(&options))?,
         Command::Del(options) => block_on(keys::del(&options))?,
-        Command::Status(options) => block_on(status::run(&options))?,
+        Command::Status(options) => block_on(status::run(&options, protocols))?,
         Command::Bench(options) => bench::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

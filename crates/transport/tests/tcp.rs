@@ -29,10 +29,7 @@ impl End {
     }
 
     fn dialling(address: SocketAddr) -> End {
-        let address = Address {
-            host: "localhost".into(),
-            port: address.port(),
-        };
+        let address = Address { host: "localhost".into(), port: address.port() };
         End::new(TcpTransport::new([(seat(), address)], None))
     }
 
@@ -53,11 +50,7 @@ impl End {
                 cx.waker().wake_by_ref();
             }
             self.transport.flush();
-            if done(self) {
-                Poll::Ready(())
-            } else {
-                Poll::Pending
-            }
+            if done(self) { Poll::Ready(()) } else { Poll::Pending }
         });
         tokio::select! {
             biased;
@@ -139,10 +132,7 @@ async fn output_is_bounded_by_dropping_whole_frames() {
 async fn junk_costs_its_own_connection_only() {
     let (mut client, mut server, address) = pair();
     let back = client.pass(to_seat(), b"before", &mut server).await;
-    for junk in [
-        b"GET / HTTP/1.1\r\n".to_vec(),
-        [PREAMBLE, &[0xff; 4]].concat(),
-    ] {
+    for junk in [b"GET / HTTP/1.1\r\n".to_vec(), [PREAMBLE, &[0xff; 4]].concat()] {
         let mut stream = TcpStream::connect(address).await.unwrap();
         stream.write_all(&junk).await.unwrap();
         let _closed = beside(server.run(), stream.read_to_end(&mut Vec::new())).await;
@@ -171,8 +161,6 @@ async fn a_crowd_displaces_no_peer_and_keeps_none_out() {
             }
         }
         let _evicted = beside(server.run(), crowd[0].read_to_end(&mut Vec::new())).await;
-        End::dialling(address)
-            .pass(to_seat(), b"newcomer", &mut server)
-            .await;
+        End::dialling(address).pass(to_seat(), b"newcomer", &mut server).await;
     }
 }

@@ -67,7 +67,7 @@ fn assemble(directory: &ClusterDirectory, id: Seat, protocols: Protocols<'_>) ->
     let home = directory.node(id);
     let charter = read_charter(&home, &config)?;
     let ticket = read_stored(&home.join(TICKET))?;
-    let (protocol, platform) = (protocols.find(&config.protocol)?, config.find_platform()?);
+    let (protocol, platform) = (config.find_protocol(protocols)?, config.find_platform()?);
 
     let data = lock_data(&home.join(DATA))?;
     let advice = format!("change it in {}", directory.config().display());

@@ -23,7 +23,7 @@ pub struct Options {
     /// The directory with cluster.toml and owner/
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Start without this seat, counting its disk as faulty; may be repeated
+    /// Do not wait for this seat; if it is absent, its disk counts as faulty. May be repeated
     #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
     without: Vec<Seat>,
     /// Stay, and cold-start again whenever that is needed, waiting for every seat

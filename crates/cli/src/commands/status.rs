@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::arguments::ClusterOption;
 use crate::output;
+use crate::protocols::Protocols;
 use crate::survey::survey;
 
 #[derive(Args)]
@@ -51,9 +52,9 @@ enum Answer {
     Unreachable { state: &'static str, coordinator: bool, problem: String },
 }
 
-pub async fn run(options: &Options) -> Result<()> {
+pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
     let config = options.cluster.directory().read_config()?;
-    let platform = config.find_platform()?;
+    let (protocol, platform) = (config.find_protocol(protocols)?, config.find_platform()?);
     let answers = survey(&config).await;
     let views = answers.iter().flatten().map(|status| (status.generation, status.epoch));
     let (generation, epoch) = views.max().unwrap_or_default();
@@ -64,7 +65,7 @@ pub async fn run(options: &Options) -> Result<()> {
     });
     let report = Report {
         cluster: &config.cluster,
-        protocol: &config.protocol,
+        protocol: protocol.name(),
         platform: &config.platform,
         hardware: platform.has_hardware(),
         warning: platform_caveat(&*platform),

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use recipe_attestation::Platform;
-use recipe_core::Seat;
+use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::SignedCharter;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::{Config, Host, Ports, SeatConfig};
+use crate::protocols::Protocols;
 
 const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
 
@@ -88,6 +89,12 @@ impl ConfigFile {
         Ok(ConfigFile { config, document, source })
     }
 
+    /// The protocol that the file names.
+    pub fn find_protocol(&self, protocols: Protocols<'_>) -> Result<ProtocolKind> {
+        let span = self.document.protocol.span();
+        protocols.find(&self.protocol).map_err(|error| self.source.error(Some(span), error))
+    }
+
     /// The platform that the file names.
     pub fn find_platform(&self) -> Result<Arc<dyn Platform>> {
         let span = self.document.platform.span();
@@ -154,7 +161,7 @@ impl Source {
                 .ok_or_else(|| {
                     let id = table.id.get_ref();
                     let problem = format_args!(
-                        "id {id} does not fit; number the {count} seats from 1, each once"
+                        "id {id} does not fit; use each number from 1 to {count} once, without quotes"
                     );
                     self.error(Some(table.id.span()), problem)
                 })?;

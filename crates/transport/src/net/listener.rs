@@ -43,10 +43,7 @@ impl Listener {
         // A restarted node must not wait for its old connections to leave TIME_WAIT.
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Listener {
-            inner: socket.listen(BACKLOG)?,
-            pause: None,
-        })
+        Ok(Listener { inner: socket.listen(BACKLOG)?, pause: None })
     }
 
     /// The address that it listens on.

@@ -26,13 +26,7 @@ pub struct Socket<S> {
 
 impl<S> Socket<S> {
     pub(super) fn new(stream: TcpStream, waker: Waker, state: S) -> Self {
-        Socket {
-            state,
-            stream,
-            waker,
-            output: Vec::new(),
-            written: 0,
-        }
+        Socket { state, stream, waker, output: Vec::new(), written: 0 }
     }
 
     /// Reads once into `buffer`. No bytes means that the other side has finished sending.

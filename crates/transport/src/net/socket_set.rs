@@ -21,10 +21,7 @@ pub struct SocketSet<K, S> {
 
 impl<K: Copy + Eq + Hash + Send + Sync + 'static, S> Default for SocketSet<K, S> {
     fn default() -> Self {
-        SocketSet {
-            sockets: HashMap::new(),
-            ready: ReadyList::new(),
-        }
+        SocketSet { sockets: HashMap::new(), ready: ReadyList::new() }
     }
 }
 
@@ -50,9 +47,7 @@ impl<K: Copy + Eq + Hash + Send + Sync + 'static, S> SocketSet<K, S> {
 
     /// Every key with its state, in no order.
     pub fn states(&self) -> impl ExactSizeIterator<Item = (K, &S)> {
-        self.sockets
-            .iter()
-            .map(|(&key, socket)| (key, &socket.state))
+        self.sockets.iter().map(|(&key, socket)| (key, &socket.state))
     }
 
     /// How many sockets are ready. The task is woken whenever another one becomes so.

@@ -38,9 +38,7 @@ impl Connection {
 
     /// Orders connections by how much they look like a real peer. The lowest makes room.
     pub fn standing(&self, now: Instant) -> impl Ord + use<> {
-        let talkative = self
-            .last_frame
-            .is_some_and(|at| now - at < TALKATIVE_WITHIN);
+        let talkative = self.last_frame.is_some_and(|at| now - at < TALKATIVE_WITHIN);
         let last_sign_of_life = self.last_frame.unwrap_or(self.opened);
         (talkative, talkative && self.answered, last_sign_of_life)
     }
@@ -72,8 +70,6 @@ pub fn detect_black_hole(stream: &TcpStream) -> io::Result<()> {
     let socket = SockRef::from(stream);
     #[cfg(target_os = "linux")]
     socket.set_tcp_user_timeout(Some(2 * KEEPALIVE_PERIOD))?;
-    let keepalive = TcpKeepalive::new()
-        .with_time(KEEPALIVE_PERIOD)
-        .with_interval(KEEPALIVE_PERIOD);
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_PERIOD).with_interval(KEEPALIVE_PERIOD);
     socket.set_tcp_keepalive(&keepalive)
 }

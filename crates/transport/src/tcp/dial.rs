@@ -30,11 +30,7 @@ pub struct Dial {
 impl Dial {
     /// Makes the first attempt after `delay`.
     pub fn new(address: Address, delay: Duration) -> Self {
-        Dial {
-            attempt: Box::pin(connect(address.clone(), delay)),
-            address,
-            queued: Vec::new(),
-        }
+        Dial { attempt: Box::pin(connect(address.clone(), delay)), address, queued: Vec::new() }
     }
 
     pub fn queue(&mut self, frame: &[u8]) {

@@ -100,8 +100,7 @@ impl TcpTransport {
         let mut connected = Vec::new();
         self.dials.retain(|&seat, dial| {
             let poll = dial.poll(cx);
-            poll.map(|result| connected.push((seat, result)))
-                .is_pending()
+            poll.map(|result| connected.push((seat, result))).is_pending()
         });
         for (seat, (stream, queued)) in connected {
             self.open(Route::Seat(seat), stream).output().extend(queued);
