@@ -7,6 +7,7 @@ mod tests;
 use std::sync::Arc;
 
 use recipe_core::Entropy;
+use recipe_core::planted::Fault;
 use ring::digest::{SHA512, digest};
 use serde::{Deserialize, Serialize};
 use snow::{HandshakeState, TransportState};
@@ -126,7 +127,9 @@ impl Admission {
             let required = &charter.charter().platform;
             return Err(EvidenceError(format!("the cluster requires platform {required:?}")).into());
         }
-        Ok(Admission { charter, platform, me, key, incarnation: Incarnation(entropy.bytes()) })
+        let is_reborn = Fault::VoteAfterRestart.is_planted() && me != Party::Owner;
+        let incarnation = Incarnation(if is_reborn { [me.into(); 16] } else { entropy.bytes() });
+        Ok(Admission { charter, platform, me, key, incarnation })
     }
 
     /// The charter that it admits by.

@@ -69,16 +69,11 @@ impl Connection {
     /// risk handing back that call's reply.
     pub async fn call(&mut self, args: &[&[u8]]) -> Result<Reply, Error> {
         if !self.is_idle() {
-            return Err(Error::OutOfStep {
-                address: self.address.clone(),
-            });
+            return Err(Error::OutOfStep { address: self.address.clone() });
         }
         self.queue(args);
         let reply = tokio::time::timeout(CALL_TIMEOUT, self.next_reply()).await;
-        reply.map_err(|_| Error::Timeout {
-            address: self.address.clone(),
-            waited: CALL_TIMEOUT,
-        })?
+        reply.map_err(|_| Error::Timeout { address: self.address.clone(), waited: CALL_TIMEOUT })?
     }
 
     /// Buffers a command for the next [`exchange`](Self::exchange).
@@ -101,9 +96,7 @@ impl Connection {
                 (received, _) => received,
             }
         });
-        outcome
-            .await
-            .map_err(|cause| stream::failure(&self.address, cause))
+        outcome.await.map_err(|cause| stream::failure(&self.address, cause))
     }
 
     /// Takes the next awaited frame, if it has all arrived. It neither waits nor allocates.
@@ -162,16 +155,11 @@ impl Connection {
 
 impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Connection")
-            .field("address", &self.address)
-            .finish_non_exhaustive()
+        f.debug_struct("Connection").field("address", &self.address).finish_non_exhaustive()
     }
 }
 
 #[cold]
 fn malformed(address: &str, cause: Malformed) -> Error {
-    Error::Protocol {
-        address: address.to_owned(),
-        cause,
-    }
+    Error::Protocol { address: address.to_owned(), cause }
 }

@@ -1,17 +1,20 @@
 //! A client's identity, and the authority that it trusts.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use rustls::{
     ClientConfig, RootCertStore,
-    pki_types::{
-        CertificateDer, PrivateKeyDer,
-        pem::{self, PemObject},
-    },
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsConnector;
 
 use crate::Error;
+
+const FILES: [&str; 3] = ["ca.pem", "cert.pem", "key.pem"];
 
 /// What a client needs for mutual TLS 1.3. Clones are cheap.
 #[derive(Clone)]
@@ -24,18 +27,25 @@ impl Credentials {
     ///
     /// Only servers certified by `ca.pem` are trusted; the system's authorities are not.
     pub fn load(dir: &Path) -> Result<Self, Error> {
-        let [ca_path, cert_path, key_path] =
-            ["ca.pem", "cert.pem", "key.pem"].map(|name| dir.join(name));
+        let paths = FILES.map(|name| dir.join(name));
+        let [ca, cert, key] =
+            paths.each_ref().map(|path| std::fs::read(path).map_err(|cause| unusable(path, cause)));
+        Self::parse([&ca?, &cert?, &key?], &paths)
+    }
 
+    /// Like [`load`](Self::load), from the contents of the three files.
+    pub fn from_pem(ca: &[u8], cert: &[u8], key: &[u8]) -> Result<Self, Error> {
+        Self::parse([ca, cert, key], &FILES.map(PathBuf::from))
+    }
+
+    fn parse([ca, cert, key]: [&[u8]; 3], paths: &[PathBuf; 3]) -> Result<Self, Error> {
+        let [ca_path, cert_path, key_path] = paths;
         let mut roots = RootCertStore::empty();
-        for authority in read_certificates(&ca_path)? {
-            roots
-                .add(authority)
-                .map_err(|_| unusable(&ca_path, "its certificate is damaged"))?;
+        for authority in certificates(ca, ca_path)? {
+            roots.add(authority).map_err(|_| unusable(ca_path, "its certificate is damaged"))?;
         }
-        let chain = read_certificates(&cert_path)?;
-        let key = PrivateKeyDer::from_pem_file(&key_path)
-            .map_err(|cause| unreadable(&key_path, "private key", cause))?;
+        let chain = certificates(cert, cert_path)?;
+        let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| lacks(key_path, "private key"))?;
 
         // Deprecated for its lack of post-quantum key exchange, but ring is what replicas use.
         #[allow(deprecated)]
@@ -47,20 +57,23 @@ impl Credentials {
             .with_client_auth_cert(chain, key)
             .map_err(|cause| match cause {
                 rustls::Error::InvalidCertificate(_) => {
-                    unusable(&cert_path, "its certificate is damaged or not X.509 v3")
+                    unusable(cert_path, "its certificate is damaged or not X.509 v3")
                 }
                 rustls::Error::InconsistentKeys(_) => {
-                    unusable(&key_path, "it is not the key of cert.pem")
+                    unusable(key_path, "it is not the key of cert.pem")
                 }
-                other => unusable(&key_path, other),
+                other => unusable(key_path, other),
             })?;
-        Ok(Self {
-            config: Arc::new(config),
-        })
+        Ok(Self { config: Arc::new(config) })
+    }
+
+    /// The settings for a TLS connection that is not made through this crate.
+    pub fn tls_config(&self) -> Arc<ClientConfig> {
+        self.config.clone()
     }
 
     pub(crate) fn connector(&self) -> TlsConnector {
-        TlsConnector::from(self.config.clone())
+        TlsConnector::from(self.tls_config())
     }
 }
 
@@ -70,27 +83,16 @@ impl fmt::Debug for Credentials {
     }
 }
 
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(|items| items.collect::<Result<Vec<_>, _>>())
-        .and_then(|found| match found.is_empty() {
-            true => Err(pem::Error::NoItemsFound),
-            false => Ok(found),
-        })
-        .map_err(|cause| unreadable(path, "certificate", cause))
+fn certificates(pem: &[u8], path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| lacks(path, "certificate"))
 }
 
-fn unreadable(path: &Path, wanted: &str, cause: pem::Error) -> Error {
-    match cause {
-        pem::Error::Io(cause) => unusable(path, cause),
-        // The parser's own message may quote the file, which may be a secret.
-        _ => unusable(path, format_args!("it holds no {wanted} in PEM form")),
-    }
+/// The parser's own message may quote the file, which may be a secret.
+fn lacks(path: &Path, wanted: &str) -> Error {
+    unusable(path, format_args!("it holds no {wanted} in PEM form"))
 }
 
 fn unusable(path: &Path, reason: impl fmt::Display) -> Error {
-    Error::Credentials {
-        path: path.to_owned(),
-        reason: reason.to_string(),
-    }
+    Error::Credentials { path: path.to_owned(), reason: reason.to_string() }
 }

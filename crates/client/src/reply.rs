@@ -65,12 +65,7 @@ mod tests {
     #[test]
     fn assembles_nested_arrays() {
         let mut assembler = Assembler::default();
-        for frame in [
-            Frame::Array(2),
-            Frame::Nil,
-            Frame::Array(2),
-            Frame::Array(0),
-        ] {
+        for frame in [Frame::Array(2), Frame::Nil, Frame::Array(2), Frame::Array(0)] {
             assert_eq!(assembler.push(frame), Ok(None));
         }
         let inner = Reply::Array(vec![Reply::Array(vec![]), Reply::Integer(7)]);

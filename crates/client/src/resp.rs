@@ -94,10 +94,7 @@ pub fn parse(input: &[u8]) -> Result<Option<(Frame<'_>, usize)>, Malformed> {
             return match input.get(end..end + CRLF.len()) {
                 None => Ok(None),
                 Some(ending) if ending != CRLF => Err(Malformed::Ending),
-                Some(_) => Ok(Some((
-                    Frame::Bulk(&input[header_bytes..end]),
-                    end + CRLF.len(),
-                ))),
+                Some(_) => Ok(Some((Frame::Bulk(&input[header_bytes..end]), end + CRLF.len()))),
             };
         }
     };
@@ -128,9 +125,7 @@ fn length(digits: &[u8]) -> Option<usize> {
         return None;
     }
     let length = digits.iter().try_fold(0, |sum, digit| {
-        digit
-            .is_ascii_digit()
-            .then(|| sum * 10 + usize::from(digit - b'0'))
+        digit.is_ascii_digit().then(|| sum * 10 + usize::from(digit - b'0'))
     })?;
     (length <= MAX_BULK_BYTES).then_some(length)
 }

@@ -25,9 +25,7 @@ pub(crate) async fn open(
     address: &str,
     credentials: Option<&Credentials>,
 ) -> Result<Stream, Error> {
-    let bad_address = || Error::Address {
-        address: address.to_owned(),
-    };
+    let bad_address = || Error::Address { address: address.to_owned() };
     let (host, port) = split(address).ok_or_else(bad_address)?;
     let name = ServerName::try_from(host).map_err(|_| bad_address())?;
     let deadline = Instant::now() + OPEN_TIMEOUT;
@@ -35,10 +33,7 @@ pub(crate) async fn open(
     let socket = before(deadline, TcpStream::connect((host, port)))
         .await
         .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
-        .map_err(|cause| Error::Connect {
-            address: address.to_owned(),
-            cause,
-        })?;
+        .map_err(|cause| Error::Connect { address: address.to_owned(), cause })?;
     let socket = BufReader::with_capacity(READ_AHEAD_BYTES, socket);
     let Some(credentials) = credentials else {
         return Ok(Box::pin(socket));
@@ -47,10 +42,7 @@ pub(crate) async fn open(
     let handshake = credentials.connector().connect(name.to_owned(), socket);
     match before(deadline, handshake).await {
         Ok(stream) => Ok(Box::pin(stream)),
-        Err(cause) => Err(Error::Tls {
-            address: address.to_owned(),
-            cause,
-        }),
+        Err(cause) => Err(Error::Tls { address: address.to_owned(), cause }),
     }
 }
 
@@ -74,9 +66,7 @@ async fn before<T>(deadline: Instant, step: impl Future<Output = io::Result<T>>)
 fn split(address: &str) -> Option<(&str, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     let host = match host.strip_prefix('[') {
-        Some(rest) => rest
-            .strip_suffix(']')
-            .filter(|inner| inner.parse::<Ipv6Addr>().is_ok())?,
+        Some(rest) => rest.strip_suffix(']').filter(|inner| inner.parse::<Ipv6Addr>().is_ok())?,
         None if host.is_empty() || host.contains(':') => return None,
         None => host,
     };

@@ -24,6 +24,8 @@ pub mod audit;
 pub mod cipher;
 pub mod lease;
 pub mod log;
+#[doc(hidden)]
+pub mod planted;
 pub mod runtime;
 pub mod shield;
 pub mod store;

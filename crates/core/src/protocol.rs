@@ -40,6 +40,10 @@ pub trait Protocol: Sized + 'static {
     /// log. Otherwise each group of reads waits for an entry of its own.
     const LEASES: bool = false;
 
+    /// Whether it replaces a failed coordinator by itself. Otherwise a new view does. The simulator
+    /// holds a protocol to this by keeping views from changing.
+    const ELECTS: bool = false;
+
     /// Makes this member's instance for a new view.
     fn start(cx: &mut Context<'_, Self>) -> Self;
 

@@ -98,6 +98,7 @@ type Handler = Box<dyn FnMut(Event<'_>, &mut Stage, &mut Log)>;
 pub struct ProtocolKind {
     name: &'static str,
     leases: bool,
+    elects: bool,
     start: fn(&mut Stage, &mut Log) -> Handler,
 }
 
@@ -121,7 +122,7 @@ fn start<P: Protocol>(stage: &mut Stage, log: &mut Log) -> Handler {
 impl ProtocolKind {
     /// The protocol `P`.
     pub fn of<P: Protocol>() -> Self {
-        ProtocolKind { name: P::NAME, leases: P::LEASES, start: start::<P> }
+        ProtocolKind { name: P::NAME, leases: P::LEASES, elects: P::ELECTS, start: start::<P> }
     }
 
     /// See [`Protocol::NAME`].
@@ -132,6 +133,11 @@ impl ProtocolKind {
     /// See [`Protocol::LEASES`].
     pub fn leases(self) -> bool {
         self.leases
+    }
+
+    /// See [`Protocol::ELECTS`].
+    pub fn elects(self) -> bool {
+        self.elects
     }
 
     /// Starts the protocol at the end of `log`, all of which must be committed.

@@ -153,7 +153,7 @@ impl Member {
         }
         self.journal.step(&mut self.state, &mut env.counters)?;
         let applied = self.state.applied;
-        self.apply(env)?;
+        self.requests.apply(&mut self.state, &mut env.front)?;
         // Answered batches make room for waiting ones.
         has_more |= self.state.applied != applied && self.requests.has_waiting();
         // Peers judge by our reports how much log to keep for us.
@@ -167,11 +167,6 @@ impl Member {
         let weight =
             log.weight_after(index).saturating_sub(log.weight_after(self.state.applied.index));
         weight > env.limits.log_bytes as u64 / 16
-    }
-
-    fn apply(&mut self, env: &mut Surroundings) -> Result<(), Failure> {
-        env.counters.ignored_batches += self.requests.apply(&mut self.state, &mut env.front)?;
-        Ok(())
     }
 
     fn leave_view(&mut self, env: &mut Surroundings) {
@@ -231,7 +226,7 @@ impl Member {
             && self.awaited_opening().is_some()
             && self.state.log.commit(view.opening()).is_ok()
         {
-            self.apply(env)?;
+            self.requests.apply(&mut self.state, &mut env.front)?;
         }
         // An active member that had to catch up past the opening has missed this view.
         let is_at_opening =
@@ -307,7 +302,7 @@ impl Member {
             Outcome::Failed => Err(ImportError::Misfit),
         };
         match adopted {
-            Ok(()) => self.apply(env)?,
+            Ok(()) => self.requests.apply(&mut self.state, &mut env.front)?,
             Err(ImportError::Store(error)) => return Err(error.into()),
             Err(ImportError::Misfit) => {
                 self.views.note_failed_source(goal.source);

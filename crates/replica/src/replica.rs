@@ -344,7 +344,11 @@ impl Replica {
             epoch: view.epoch,
             applied: member.map_or(0, |member| member.state.applied.index),
             keys: member.map_or(0, |member| member.state.store.key_count()),
-            counters: self.env.counters.clone(),
+            counters: Counters {
+                ignored_batches: member.map_or(0, |member| member.state.ignored_batches),
+                evictions: member.map_or(0, |member| member.state.evictions),
+                ..self.env.counters.clone()
+            },
         }
     }
 }

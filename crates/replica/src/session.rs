@@ -7,6 +7,7 @@ use bytes::Buf;
 use recipe_attestation::Incarnation;
 use recipe_core::lease::{Grant, Rounds};
 use recipe_core::log::Log;
+use recipe_core::planted::Fault;
 use recipe_core::runtime::{Breach, Cast, Event, Instance};
 use recipe_core::{Batch, ProtocolKind, Seat, Seats, ViewId, quorum};
 
@@ -243,7 +244,8 @@ impl Session {
         if let Some(grant) = self.instance.grant(log) {
             self.rounds.record(self.cast.me, self.rounds.started(), grant);
         }
-        if let Some(confirmation) = self.rounds.confirmed(quorum(self.cast.seats)) {
+        let needed = if Fault::ReadWithoutLease.is_planted() { 1 } else { quorum(self.cast.seats) };
+        if let Some(confirmation) = self.rounds.confirmed(needed) {
             requests.reads.confirm(confirmation);
             if confirmation.round == self.rounds.started() {
                 self.granters = confirmation.granters;

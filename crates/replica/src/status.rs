@@ -59,6 +59,8 @@ pub struct Counters {
     pub lease_rounds: u64,
     /// Batches that were committed again or out of turn, and ignored.
     pub ignored_batches: u64,
+    /// Clients and unanswered replies that were dropped from the table of clients.
+    pub evictions: u64,
     /// Times that it gave up on reaching a member within a view.
     pub broken_lanes: u64,
     /// Runs of entries that it fetched from peers.

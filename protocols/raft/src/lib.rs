@@ -75,6 +75,7 @@ impl Protocol for Raft {
     type Message = Message;
     const NAME: &'static str = "raft";
     const LEASES: bool = true;
+    const ELECTS: bool = true;
 
     fn start(cx: &mut Cx) -> Self {
         let (leader, now) = (cx.coordinator(), cx.now());
@@ -105,7 +106,8 @@ impl Protocol for Raft {
                 cx.send(from, Message(self.term, Body::Vote { pre_vote, granted }));
             }
             Body::Append { attempt, .. } if term < self.term => {
-                cx.send(from, Message(self.term, Body::Refused { committed: 0, attempt }));
+                let committed = cx.committed();
+                cx.send(from, Message(self.term, Body::Refused { committed, attempt }));
             }
             _ if term < self.term => {}
             Body::Vote { pre_vote, granted } if granted => self.count_vote(from, pre_vote, cx),
@@ -256,6 +258,10 @@ impl Raft {
         let Role::Leader { followers } = &mut self.role else { return };
         let committed = cx.committed();
         for (&follower, progress) in followers {
+            // A late refusal can point at forgotten entries. A fresh one will say where it stands.
+            if heartbeat && cx.rank(progress.sent).is_none() {
+                progress.sent = committed;
+            }
             let mut owed = heartbeat || progress.told_committed < committed;
             while cx.has_room(follower) && (owed || progress.sent < cx.last_index()) {
                 let Progress { sent, attempt, .. } = *progress;

@@ -67,6 +67,12 @@ impl Member {
         matches!(answer[..], [Message(_, Body::Vote { granted: true, .. })])
     }
 
+    fn win_term_2(&mut self) {
+        self.handle(Event::Tick(Duration::from_secs(1)));
+        self.hear(3, 1, Body::Vote { pre_vote: true, granted: true });
+        self.hear(3, 2, Body::Vote { pre_vote: false, granted: true });
+    }
+
     fn terms(&self) -> Vec<Term> {
         (1..).map_while(|index| self.log.entry(index)).map(|entry| entry.rank).collect()
     }
@@ -125,9 +131,7 @@ fn section_5_4_1_a_vote_needs_an_up_to_date_log() {
 fn section_5_4_2_an_old_entry_commits_only_under_a_new_one() {
     let mut member = Member::new();
     member.hear(1, 1, append((0, 0), &[1], 0));
-    member.handle(Event::Tick(Duration::from_secs(1)));
-    member.hear(3, 1, Body::Vote { pre_vote: true, granted: true });
-    member.hear(3, 2, Body::Vote { pre_vote: false, granted: true });
+    member.win_term_2();
     assert_eq!(member.terms(), [1, 2]);
     member.hear(3, 2, Body::Appended { matched: 1 });
     assert_eq!(member.log.committed(), 0);
@@ -142,4 +146,15 @@ fn a_pre_vote_is_refused_while_the_leader_is_heard() {
     member.handle(Event::Tick(3 * HEARTBEAT));
     assert!(member.grants(3, 1, true, (0, 0)));
     assert_eq!(member.raft.coordinator(), Some(seat(1)));
+}
+
+#[test]
+fn a_late_refusal_that_points_at_forgotten_entries_does_not_silence_the_leader() {
+    let mut member = Member::new();
+    member.hear(1, 1, append((0, 0), &[1, 1], 2));
+    member.win_term_2();
+    member.log.trim(2);
+    assert_eq!(member.hear(1, 2, Body::Refused { committed: 0, attempt: 0 }), []);
+    let sent = member.handle(Event::Tick(Duration::from_secs(2)));
+    assert!(matches!(sent[0], Message(2, Body::Append { previous: (1, 2), attempt: 1, .. })));
 }

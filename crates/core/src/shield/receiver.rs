@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::Keys;
 use super::{ChannelKey, Header, OVERHEAD_BYTES};
 use crate::ViewId;
+use crate::planted::Fault;
 
 /// What a receiver does about frames that overtake others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +113,11 @@ impl Receiver {
 
         let mut payload = sealed.to_vec();
         let cipher = self.keys.cipher(header.view, header.counter);
-        cipher.open(header.counter, &clear, &mut payload, tag).map_err(|_| Rejection::Forged)?;
+        if !Fault::NoShield.is_planted() {
+            cipher
+                .open(header.counter, &clear, &mut payload, tag)
+                .map_err(|_| Rejection::Forged)?;
+        }
 
         if is_early {
             self.early_bytes += frame.len();

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use super::keys::Keys;
 use super::{Channel, ChannelKey, Header, OVERHEAD_BYTES};
 use crate::cipher::Secret;
+use crate::planted::Fault;
 use crate::{Entropy, ViewId};
 
 /// Seals payloads for one channel, each under the next counter.
@@ -43,7 +44,10 @@ impl Sender {
         Header { channel: self.keys.channel(), view, counter }.write(&mut frame);
         frame.extend_from_slice(payload);
         let (header, body) = frame.split_at_mut(Header::BYTES);
-        let tag = self.keys.cipher(view, counter).seal(counter, header, body);
+        let tag = match Fault::NoShield.is_planted() {
+            false => self.keys.cipher(view, counter).seal(counter, header, body),
+            true => Default::default(),
+        };
         frame.extend_from_slice(&tag);
         frame
     }

@@ -11,6 +11,11 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// The version that its changes take: in a replica, the index of the entry being applied.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
     /// Stores `value` under `key`. On an error nothing has changed.
     pub fn set(&mut self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
         let Store { contents, sealer, space, .. } = self.store;

@@ -7,6 +7,7 @@ mod recovery;
 use std::collections::VecDeque;
 
 use recipe_core::log::{Log, Suffix};
+use recipe_core::planted::Fault;
 use recipe_core::store::StoreError;
 use recipe_core::{Entropy, Index, Position};
 use serde::{Deserialize, Serialize};
@@ -129,6 +130,9 @@ impl Journal {
 
     fn write_entries(&mut self, log: &mut Log) -> bool {
         let Some(suffix) = log.start_write(self.limits.window_bytes) else { return false };
+        if Fault::AckBeforeSync.is_planted() {
+            log.finish_write();
+        }
         let mut segment = self.segment.take().unwrap_or_else(|| self.create(FileKind::Journal));
         segment.reserve(suffix.entries.iter().map(|(_, entry)| entry.weight()).sum::<usize>() + 64);
         let record = Record { committed: log.committed().min(suffix.end().index), suffix };

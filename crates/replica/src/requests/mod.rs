@@ -103,17 +103,13 @@ impl Requests {
         self.writes.next_batch(&self.limits)
     }
 
-    /// Applies what is committed and answers what waited for it. Returns how many batches the table
-    /// of clients turned away.
-    pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<u64, StoreError> {
-        let mut ignored = 0;
+    /// Applies what is committed and answers what waited for it.
+    pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<(), StoreError> {
         if state.applied.index < state.log.committed() {
             let service = state.service.clone();
-            ignored = state
-                .apply(|run| self.writes.watch_run(run, &*service, &mut self.answers, front))?;
+            state.apply(|run| self.writes.watch_run(run, &*service, &mut self.answers, front))?;
         }
-        self.reads.serve(state, &mut self.answers, front)?;
-        Ok(ignored)
+        self.reads.serve(state, &mut self.answers, front)
     }
 
     /// The state took on pages from a peer.

@@ -83,10 +83,13 @@ impl Clients {
         }
     }
 
-    /// Notes that the client's next batch has run, and keeps replies up to `max_weight`.
-    pub(super) fn record(&mut self, stamp: Stamp, replies: Replies, max_weight: usize) {
+    /// Notes that the client's next batch has run, and keeps replies up to `max_weight`. Returns
+    /// how many clients and unanswered replies that evicted.
+    pub(super) fn record(&mut self, stamp: Stamp, replies: Replies, max_weight: usize) -> u64 {
+        let mut evicted = 0;
         let client = self.0.entry(stamp.client.seat).or_default();
         if client.admitted != stamp.client.admitted {
+            evicted += u64::from(client.next > 0);
             *client = Client { admitted: stamp.client.admitted, ..Client::default() };
         }
         client.next = stamp.sequence + 1;
@@ -94,8 +97,10 @@ impl Clients {
         client.replies.push_back(replies);
         let unanswered = client.next.saturating_sub(stamp.answered);
         while client.replies.len() as u64 > unanswered || client.replies_weight > max_weight {
+            evicted += u64::from(client.replies.len() as u64 <= unanswered);
             client.replies_weight -= client.replies.pop_front().map_or(0, |old| old.weight());
         }
+        evicted
     }
 
     pub fn replies(&self, id: ClientId, sequence: u64) -> Option<&Replies> {

@@ -6,6 +6,7 @@ mod image;
 use std::sync::Arc;
 
 use recipe_core::log::Log;
+use recipe_core::planted::Fault;
 use recipe_core::store::{Contents, Store, StoreError, Writer};
 use recipe_core::{Commands, Position, Reply, Service};
 
@@ -20,6 +21,10 @@ pub(crate) struct State {
     pub log: Log,
     pub service: Arc<dyn Service>,
     kept_reply_bytes: usize,
+    /// Batches that were committed again or out of turn.
+    pub ignored_batches: u64,
+    /// Clients and unanswered replies that were dropped from the table.
+    pub evictions: u64,
 }
 
 /// The writes of one batch, as they run.
@@ -52,16 +57,24 @@ impl Run<'_> {
 impl State {
     pub fn new(store: Store, service: Arc<dyn Service>, kept_reply_bytes: usize) -> Self {
         let (clients, applied, log) = Default::default();
-        State { store, clients, applied, log, service, kept_reply_bytes }
+        State {
+            store,
+            clients,
+            applied,
+            log,
+            service,
+            kept_reply_bytes,
+            ignored_batches: 0,
+            evictions: 0,
+        }
     }
 
-    /// Applies all that is committed, and returns how many batches were ignored as repeats or out
-    /// of turn. `watch` may step through a batch's writes itself, to read between them.
+    /// Applies all that is committed. `watch` may step through a batch's writes itself, to read
+    /// between them.
     pub fn apply(
         &mut self,
         mut watch: impl FnMut(&mut Run) -> Result<(), StoreError>,
-    ) -> Result<u64, StoreError> {
-        let mut ignored = 0;
+    ) -> Result<(), StoreError> {
         for index in self.applied.index + 1..=self.log.committed() {
             let Some((position, entry)) = self.log.position(index).zip(self.log.entry(index))
             else {
@@ -69,8 +82,10 @@ impl State {
             };
             self.applied = position;
             let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
-            if self.clients.next_sequence(stamp.client) != Some(stamp.sequence) {
-                ignored += 1;
+            if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
+                && !Fault::NoDeduplication.is_planted()
+            {
+                self.ignored_batches += 1;
                 continue;
             }
             let writer = self.store.writer(index);
@@ -78,8 +93,9 @@ impl State {
                 Run { stamp, service: &*self.service, writer, commands, replies: Vec::new() };
             watch(&mut run)?;
             while run.next_write()?.is_some() {}
-            self.clients.record(stamp, Replies(run.replies.into()), self.kept_reply_bytes);
+            self.evictions +=
+                self.clients.record(stamp, Replies(run.replies.into()), self.kept_reply_bytes);
         }
-        Ok(ignored)
+        Ok(())
     }
 }

@@ -1,0 +1,220 @@
+//! Everything that clients asked and were told, and where replicas ran it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use recipe_core::{Index, Seat};
+
+use super::witness::{Execution, digest};
+use super::{Guarantee, Violation, linearizability};
+use crate::operation::filler;
+use crate::trace::stamp;
+use crate::{Op, Outcome};
+
+/// One operation.
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    pub op: Op,
+    pub seat: Seat,
+    pub connection: usize,
+    pub called_at: Duration,
+    pub answer: Option<(Duration, Outcome)>,
+    pub applied: Option<Applied>,
+}
+
+/// The first time that any replica applied a write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Applied {
+    pub index: Index,
+    /// Later for each write, if only by a nanosecond.
+    pub at: Duration,
+    /// How many cold starts had happened by then.
+    pub cold_starts: u64,
+}
+
+impl Record {
+    pub fn new(op: Op, seat: Seat, connection: usize, called_at: Duration) -> Self {
+        Record { op, seat, connection, called_at, answer: None, applied: None }
+    }
+
+    /// When and how it succeeded, if it did.
+    pub fn success(&self) -> Option<&(Duration, Outcome)> {
+        self.answer.as_ref().filter(|(_, outcome)| outcome.is_ok())
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Record { op, seat, connection, called_at, answer, applied } = self;
+        write!(f, "{}: connection {connection} to seat {seat} sends {op}", stamp(*called_at))?;
+        match answer {
+            Some((at, outcome)) => write!(f, ", and gets {outcome} at {}", stamp(*at))?,
+            None => write!(f, ", and gets no answer")?,
+        }
+        applied.map_or(Ok(()), |Applied { index, .. }| write!(f, " (entry {index})"))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub records: Vec<Record>,
+    pub cold_starts: u64,
+    /// When the latest execution happened.
+    executed_at: Duration,
+    /// The operations in each entry, in order.
+    entries: BTreeMap<Index, Vec<usize>>,
+    /// For each process: the entry that it is applying, and how many of its writes have run.
+    applying: BTreeMap<usize, (Index, usize)>,
+    /// For each process and connection: the last operation that ran.
+    latest: BTreeMap<(usize, usize), usize>,
+}
+
+impl History {
+    fn violation(&self, guarantee: Guarantee, summary: String, operations: &[usize]) -> Violation {
+        let evidence = operations.iter().map(|&number| self.records[number].to_string()).collect();
+        Violation { guarantee, summary, evidence }
+    }
+
+    /// A disagreement with what was applied before a cold start means that the cold start lost it.
+    fn disagreement(&self, summary: String, earlier: usize, operations: &[usize]) -> Violation {
+        let is_older = self.records[earlier]
+            .applied
+            .is_some_and(|applied| applied.cold_starts < self.cold_starts);
+        self.violation(
+            if is_older { Guarantee::Durable } else { Guarantee::Linearizable },
+            summary,
+            operations,
+        )
+    }
+
+    pub fn note_execution(
+        &mut self,
+        Execution { process, operation, index }: Execution,
+        now: Duration,
+    ) -> Result<(), Violation> {
+        self.executed_at = self.executed_at.max(now) + Duration::from_nanos(1);
+        let Some(record) = self.records.get(operation) else {
+            return Err(Violation::new(
+                Guarantee::Linearizable,
+                "a replica ran a command that nobody sent",
+            ));
+        };
+        match self.latest.insert((process, record.connection), operation) {
+            Some(last) if last == operation && index.is_some() => Err(self.violation(
+                Guarantee::ExactlyOnce,
+                "a replica ran a write twice".into(),
+                &[operation],
+            )),
+            Some(last) if last > operation && record.applied.is_some() => Err(self.violation(
+                Guarantee::ExactlyOnce,
+                "a replica ran a write again, after later ones".into(),
+                &[operation, last],
+            )),
+            Some(last) if last >= operation => {
+                let summary = "a replica ran a connection's commands out of order".into();
+                Err(self.violation(Guarantee::Linearizable, summary, &[operation, last]))
+            }
+            _ => index.map_or(Ok(()), |index| self.note_write(process, operation, index)),
+        }
+    }
+
+    fn note_write(
+        &mut self,
+        process: usize,
+        operation: usize,
+        index: Index,
+    ) -> Result<(), Violation> {
+        let applying = self.applying.entry(process).or_default();
+        let place = if applying.0 == index { applying.1 } else { 0 };
+        *applying = (index, place + 1);
+
+        let applied = Applied { index, at: self.executed_at, cold_starts: self.cold_starts };
+        let first_index = self.records[operation].applied.get_or_insert(applied).index;
+        if first_index != index {
+            let summary = format!(
+                "replicas disagree: one applied a write at entry {first_index}, another at entry {index}"
+            );
+            return Err(self.disagreement(summary, operation, &[operation]));
+        }
+        let entry = self.entries.entry(index).or_default();
+        match entry.get(place) {
+            None => entry.push(operation),
+            Some(&other) if other == operation => {}
+            Some(&other) => {
+                return Err(self.disagreement(
+                    format!("replicas disagree about entry {index}"),
+                    other,
+                    &[other, operation],
+                ));
+            }
+        }
+        self.check_refusal(operation)
+    }
+
+    fn check_refusal(&self, operation: usize) -> Result<(), Violation> {
+        match &self.records[operation] {
+            Record { answer: Some((_, Outcome::TryAgain)), applied: Some(_), .. } => Err(self
+                .violation(
+                    Guarantee::ExactlyOnce,
+                    "a write took effect despite TRYAGAIN".into(),
+                    &[operation],
+                )),
+            _ => Ok(()),
+        }
+    }
+
+    /// `previous` is the operation before it on its connection.
+    pub fn note_answer(
+        &mut self,
+        operation: usize,
+        previous: Option<usize>,
+        at: Duration,
+        outcome: Outcome,
+    ) -> Result<(), Violation> {
+        let failed_before = previous
+            .filter(|&previous| outcome.is_ok() && self.records[previous].success().is_none());
+        self.records[operation].answer = Some((at, outcome));
+        match failed_before {
+            Some(previous) => {
+                let summary = "a command succeeded behind one that failed".into();
+                Err(self.violation(Guarantee::Linearizable, summary, &[previous, operation]))
+            }
+            None => self.check_refusal(operation),
+        }
+    }
+
+    pub fn check_linearizable(&self) -> Result<(), Violation> {
+        linearizability::check(&self.records)
+    }
+
+    /// Checks that the last operation, a digest taken at rest, is that of all the applied writes.
+    pub fn check_digest(&self, operation: usize) -> Result<(), Violation> {
+        let mut store: BTreeMap<String, Option<String>> = BTreeMap::new();
+        for op in self.entries.values().flatten().map(|&number| &self.records[number].op) {
+            match (op, op.key()) {
+                (Op::Fill(count), _) => {
+                    store.extend((0..*count).map(|number| (filler(number), Some(filler(number)))))
+                }
+                (_, Some(key)) => drop(op.apply_to(store.entry(key.to_owned()).or_default())),
+                _ => {}
+            }
+        }
+        let entries = store
+            .iter()
+            .filter_map(|(key, value)| Some((key.as_bytes(), value.as_ref()?.as_bytes())));
+        if self.records[operation]
+            .success()
+            .is_some_and(|(_, found)| *found == Outcome::Integer(digest(entries)))
+        {
+            return Ok(());
+        }
+        let guarantee =
+            if self.cold_starts > 1 { Guarantee::Durable } else { Guarantee::Linearizable };
+        Err(self.violation(
+            guarantee,
+            "a replica's store is not the sum of the writes that took effect".into(),
+            &[operation],
+        ))
+    }
+}

@@ -1,0 +1,83 @@
+//! The guarantees, as checks.
+
+mod history;
+mod linearizability;
+mod witness;
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+pub(crate) use self::history::{History, Record};
+pub(crate) use self::witness::{Execution, Witness};
+
+/// Generated keys and values contain this, and no host should ever see it.
+pub(crate) const MARKER: &str = "secret";
+
+pub(crate) fn shows_plaintext(bytes: &[u8]) -> bool {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARKER));
+    FINDER.find(bytes).is_some()
+}
+
+/// What a cluster promises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    /// G1: operations are linearizable, each connection's in order, and replicas agree.
+    Linearizable,
+    /// G2: with at most f faulty seats, operations complete.
+    Live,
+    /// G3: what was acknowledged or read survives power loss.
+    Durable,
+    /// G4: a cold start succeeds when at most f disks are faulty.
+    ColdStart,
+    /// G5: no key or value leaves a replica in clear, and no nonce repeats.
+    Confidential,
+    /// G6: a write takes effect at most once, and not at all after `TRYAGAIN`.
+    ExactlyOnce,
+    /// G7: no input makes a replica panic or grow without bound.
+    Bounded,
+    /// A protocol keeps the duties that its trait states.
+    Duty,
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Guarantee::Linearizable => "G1 (linearizability)",
+            Guarantee::Live => "G2 (progress)",
+            Guarantee::Durable => "G3 (durability)",
+            Guarantee::ColdStart => "G4 (cold start)",
+            Guarantee::Confidential => "G5 (confidentiality)",
+            Guarantee::ExactlyOnce => "G6 (exactly once)",
+            Guarantee::Bounded => "G7 (no panic, bounded memory)",
+            Guarantee::Duty => "a protocol's duty",
+        })
+    }
+}
+
+/// A guarantee that did not hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// Which one.
+    pub guarantee: Guarantee,
+    /// What went wrong.
+    pub summary: String,
+    /// The few operations or facts that show it, a line each.
+    pub evidence: Vec<String>,
+}
+
+impl Violation {
+    pub(crate) fn new(guarantee: Guarantee, summary: impl Into<String>) -> Self {
+        Violation { guarantee, summary: summary.into(), evidence: Vec::new() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is violated: {}", self.guarantee, self.summary)?;
+        self.evidence.iter().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+impl std::error::Error for Violation {}

@@ -1,0 +1,305 @@
+//! A simulated cluster's parts, and how its processes start and end.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use recipe_attestation::Software;
+use recipe_client::Credentials;
+use recipe_core::audit::NonceAudit;
+use recipe_core::{Entropy, ProtocolKind, Seat, Seats};
+use recipe_replica::owner::{
+    CertificateKeys, ClientFiles, ColdStart, NewCluster, OwnerRecord, OwnerSetup, found_with,
+};
+use recipe_replica::{ConnectionId, Limits, Replica, Setup, Status};
+
+use crate::checks::{Execution, History, Witness};
+use crate::clients::Clients;
+use crate::dice::Dice;
+use crate::engine::{Agenda, Input, Task};
+use crate::host::{HostClock, HostMemory, Network};
+use crate::{ClockRate, Disk, Event, Guarantee, Reach, Trace, Violation};
+
+/// What a simulated cluster is like.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// Decides every random choice.
+    pub seed: u64,
+    /// How many seats there are.
+    pub seats: usize,
+    /// The replicas' bounds and timeouts.
+    pub limits: Limits,
+    /// The longest that a disk takes over a request.
+    pub disk_latency: Duration,
+    /// Whether to keep a readable [`Trace`].
+    pub is_traced: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            seed: 0,
+            seats: 3,
+            limits: Limits::default(),
+            disk_latency: Duration::from_millis(1),
+            is_traced: false,
+        }
+    }
+}
+
+/// Names one run of a replica or of the owner's command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Process(pub(crate) usize);
+
+pub(crate) enum Machine {
+    Replica(Box<Replica>),
+    Owner(Box<ColdStart>),
+}
+
+/// A process that is alive.
+pub(crate) struct Running {
+    /// Its seat's number, or 0 for the owner.
+    pub party: u8,
+    pub machine: Machine,
+    pub clock: HostClock,
+    pub memory: HostMemory,
+    /// A seat's second replica works on a copy of its disk.
+    pub own_disk: Option<Disk>,
+    /// When each of its disk's two queues falls idle.
+    pub disk_idle_at: [Duration; 2],
+    /// What has arrived while it is paused.
+    pub backlog: Option<VecDeque<Input>>,
+    pub is_step_due: bool,
+    pub connections: BTreeMap<ConnectionId, usize>,
+    pub last_noted: String,
+}
+
+impl Running {
+    pub fn status(&self) -> Option<Status> {
+        if let Machine::Replica(replica) = &self.machine { Some(replica.status()) } else { None }
+    }
+}
+
+pub(crate) struct Founding {
+    pub cluster: NewCluster,
+    pub credentials: Credentials,
+}
+
+/// Keys are the same in every run, since making them would take a good part of a short one.
+fn founding(protocol: &'static str, seats: usize) -> Rc<Founding> {
+    thread_local! {
+        static MADE: RefCell<BTreeMap<(&'static str, usize), Rc<Founding>>> = RefCell::default();
+    }
+    let make = || {
+        let entropy = &mut Entropy::dangerous_from_seed(seats as u64);
+        let cluster =
+            found_with(CertificateKeys::Ed25519, protocol, Software::NAME, seats, entropy)
+                .unwrap_or_else(|error| panic!("{error}"));
+        let ClientFiles { ca_pem, cert_pem, key_pem } = &cluster.client;
+        let credentials =
+            Credentials::from_pem(ca_pem.as_bytes(), cert_pem.as_bytes(), key_pem.as_bytes());
+        Rc::new(Founding { credentials: credentials.expect("they were just made"), cluster })
+    };
+    MADE.with_borrow_mut(|made| made.entry((protocol, seats)).or_insert_with(make).clone())
+}
+
+fn plaintext_in_memory() -> Violation {
+    Violation::new(Guarantee::Confidential, "a value reached host memory in clear")
+}
+
+pub(crate) const FRAME_BYTES: usize = 2048;
+
+/// A cluster with its hosts, its owner and its clients, in simulated time.
+///
+/// Time passes only inside [`run_for`](Self::run_for) and the methods that wait. All the while the
+/// guarantees are checked, and the first violation stops the clock.
+pub struct Cluster {
+    pub(crate) protocol: ProtocolKind,
+    pub(crate) settings: Settings,
+    pub(crate) founding: Rc<Founding>,
+    pub(crate) dice: Dice,
+    pub(crate) now: Duration,
+    pub(crate) agenda: Agenda,
+    pub(crate) processes: BTreeMap<usize, Running>,
+    /// The party of every process that has ever run.
+    pub(crate) parties: Vec<u8>,
+    pub(crate) disks: BTreeMap<u8, Disk>,
+    pub(crate) clock_rates: BTreeMap<u8, ClockRate>,
+    pub(crate) network: Network,
+    pub(crate) owner_record: OwnerRecord,
+    pub(crate) latest_generation: u64,
+    pub(crate) clients: Clients,
+    pub(crate) history: History,
+    pub(crate) executions: (mpsc::Sender<Execution>, mpsc::Receiver<Execution>),
+    pub(crate) audit: NonceAudit,
+    pub(crate) reach: Reach,
+    pub(crate) trace: Trace,
+    pub(crate) violation: Option<Violation>,
+}
+
+impl Cluster {
+    /// A cluster whose replicas are running, and wait for their first cold start.
+    ///
+    /// # Panics
+    /// If a cluster cannot have that many seats.
+    pub fn new(protocol: ProtocolKind, settings: Settings) -> Cluster {
+        let mut cluster = Cluster {
+            protocol,
+            settings,
+            founding: founding(protocol.name(), settings.seats),
+            dice: Dice::new(settings.seed),
+            now: Duration::ZERO,
+            agenda: Agenda::default(),
+            processes: BTreeMap::new(),
+            parties: Vec::new(),
+            disks: BTreeMap::new(),
+            clock_rates: BTreeMap::new(),
+            network: Network::default(),
+            owner_record: OwnerRecord::default(),
+            latest_generation: 0,
+            clients: Clients::default(),
+            history: History::default(),
+            executions: mpsc::channel(),
+            audit: NonceAudit::begin(),
+            reach: Reach::default(),
+            trace: Trace::new(settings.is_traced),
+            violation: None,
+        };
+        Seat::all(settings.seats).for_each(|seat| _ = cluster.launch(seat, None));
+        cluster
+    }
+
+    fn spawn(
+        &mut self,
+        party: u8,
+        machine: Machine,
+        mut clock: HostClock,
+        memory: HostMemory,
+        own_disk: Option<Disk>,
+    ) -> Process {
+        let id = self.parties.len();
+        clock.rate = self.clock_rates.get(&party).copied().unwrap_or_default();
+        let (disk_idle_at, backlog, is_step_due, connections, last_noted) = Default::default();
+        let running = Running {
+            party,
+            machine,
+            clock,
+            memory,
+            own_disk,
+            disk_idle_at,
+            backlog,
+            is_step_due,
+            connections,
+            last_noted,
+        };
+        self.parties.push(party);
+        self.processes.insert(id, running);
+        self.agenda.add(self.now + self.dice.millis(0..5), Task::Tick(id));
+        self.trace.note(party, self.now, || format!("process {id} starts"));
+        Process(id)
+    }
+
+    pub(crate) fn launch(&mut self, seat: Seat, own_disk: Option<Disk>) -> Process {
+        let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
+        let setup = Setup {
+            charter: self.founding.cluster.charter.clone(),
+            seat,
+            ticket: self.founding.cluster.tickets[seat.index()].clone(),
+            server_names: vec!["localhost".to_owned()],
+            platform: Arc::new(Software),
+            protocol: self.protocol,
+            service: Arc::new(Witness {
+                process: self.parties.len(),
+                executions: self.executions.0.clone(),
+            }),
+            entropy: self.dice.0.fork(),
+            arena: Box::new(memory.clone()),
+            max_frame_bytes: FRAME_BYTES,
+            limits: self.settings.limits,
+        };
+        let replica = Replica::new(setup, clock.read()).expect("the setup fits its charter");
+        self.spawn(seat.number(), Machine::Replica(Box::new(replica)), clock, memory, own_disk)
+    }
+
+    pub(crate) fn launch_owner(&mut self, without: Seats) -> Process {
+        let clock = HostClock::new(self.now);
+        let setup = OwnerSetup {
+            keys: self.founding.cluster.keys.clone(),
+            charter: self.founding.cluster.charter.clone(),
+            record: self.owner_record,
+            platform: Arc::new(Software),
+            without,
+            entropy: self.dice.0.fork(),
+            max_frame_bytes: FRAME_BYTES,
+        };
+        let owner = ColdStart::new(setup, clock.read()).expect("the setup fits its charter");
+        self.spawn(0, Machine::Owner(Box::new(owner)), clock, HostMemory::default(), None)
+    }
+
+    /// Ends a process. What it wrote stays in its host's cache.
+    pub fn kill(&mut self, Process(id): Process) {
+        let Some(running) = self.processes.remove(&id) else { return };
+        self.trace.note(running.party, self.now, || format!("process {id} ends"));
+        if let Some(status) = running.status() {
+            self.reach.add_counters(&status.counters);
+        }
+        if running.memory.has_seen_plaintext() {
+            self.violate(plaintext_in_memory());
+        }
+        let connections: Vec<_> = self.clients.to(Process(id)).collect();
+        connections.into_iter().for_each(|connection| self.hang_up(connection));
+    }
+
+    pub(crate) fn processes_of(&self, party: u8) -> Vec<Process> {
+        self.processes
+            .iter()
+            .filter(|(_, running)| running.party == party)
+            .map(|(&id, _)| Process(id))
+            .collect()
+    }
+
+    pub(crate) fn violate(&mut self, violation: Violation) {
+        self.violation.get_or_insert(violation);
+    }
+
+    /// Notes that a host used a power.
+    pub(crate) fn note_fault(&mut self, party: u8, name: &'static str) {
+        self.reach.add(Event::Fault(name), 1);
+        self.trace.note(party, self.now, || format!("FAULT: {name}"));
+    }
+
+    /// All that has been reached so far.
+    pub fn reach(&self) -> Reach {
+        let mut reach = self.reach.clone();
+        self.processes
+            .values()
+            .filter_map(Running::status)
+            .for_each(|status| reach.add_counters(&status.counters));
+        reach.add(Event::Seal, self.audit.seals());
+        reach
+    }
+
+    /// What has happened so far.
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    /// The first violation so far, if any.
+    pub fn check(&self) -> Result<(), Violation> {
+        if let Some(violation) = &self.violation {
+            return Err(violation.clone());
+        }
+        if self.audit.reuses() > 0 {
+            return Err(Violation::new(
+                Guarantee::Confidential,
+                "one key and nonce sealed two plaintexts",
+            ));
+        }
+        if self.processes.values().any(|running| running.memory.has_seen_plaintext()) {
+            return Err(plaintext_in_memory());
+        }
+        self.history.check_linearizable()
+    }
+}

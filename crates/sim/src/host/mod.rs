@@ -1,0 +1,13 @@
+//! What a host controls: network, disk, clock and memory.
+
+mod clock;
+mod disk;
+mod memory;
+mod network;
+
+pub use self::clock::ClockRate;
+pub(crate) use self::clock::HostClock;
+pub use self::disk::Disk;
+pub(crate) use self::memory::HostMemory;
+pub(crate) use self::network::{Endpoint, Network, Packet};
+pub use self::network::{Frame, Lane, Weather};

@@ -1,0 +1,51 @@
+//! A simulator that plays the hostile host against real Recipe replicas.
+//!
+//! It runs whole clusters in one thread, from one seed: the real protocol, shield, journal, store,
+//! TLS front and cold start. Only the hosts are simulated, and they lie.
+//!
+//! To test a protocol, call the [conformance suite](conformance) from a test:
+//!
+//! ```no_run
+//! # use recipe_raft::Raft as MyProtocol;
+//! recipe_sim::conformance::<MyProtocol>();
+//! ```
+//!
+//! To test one schedule, script a [`Cluster`]:
+//!
+//! ```
+//! use recipe_core::ProtocolKind;
+//! use recipe_sim::{Cluster, Op, Outcome, Settings};
+//!
+//! let mut cluster = Cluster::start(ProtocolKind::of::<recipe_raft::Raft>(), Settings::default());
+//! let [a, b, _] = cluster.seats();
+//! assert!(cluster.call(a, Op::set("k", "v")).is_ok());
+//! cluster.crash(a);
+//! assert_eq!(cluster.call(b, Op::get("k")), Outcome::value("v"));
+//! cluster.assert_guarantees();
+//! ```
+
+mod campaign;
+mod checks;
+mod clients;
+mod cluster;
+mod diagram;
+mod dice;
+mod engine;
+mod host;
+mod nemesis;
+mod operation;
+mod plan;
+mod reach;
+mod run;
+mod script;
+mod trace;
+
+pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, conformance};
+pub use checks::{Guarantee, Violation};
+pub use clients::Ticket;
+pub use cluster::{Cluster, Process, Settings};
+pub use host::{ClockRate, Disk, Frame, Lane, Weather};
+pub use operation::{Op, Outcome};
+pub use reach::{Event, Reach};
+pub use run::{Run, run, run_traced};
+pub use trace::Trace;

@@ -1,0 +1,133 @@
+//! What a random run is like, drawn from its seed.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use recipe_core::{ProtocolKind, Seat, Seats};
+use recipe_replica::Limits;
+
+use crate::checks::MARKER;
+use crate::dice::Dice;
+use crate::nemesis::Power;
+use crate::operation::filler;
+use crate::{Op, Settings};
+
+const LONGEST_VALUE_BYTES: usize = 600;
+
+/// The kinds of run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// At most f hosts are hostile, and any host may fail. Everything is checked.
+    Minority,
+    /// Every host is hostile, and the owner stays away. Only safety is checked.
+    Anarchy,
+    /// Views never change, so that the protocol has to fail over by itself.
+    FixedView,
+}
+
+pub(crate) struct Plan {
+    pub settings: Settings,
+    pub mode: Mode,
+    pub hostile: Seats,
+    /// The powers that this run uses. Runs that use few reach states that mixed ones do not.
+    pub powers: Vec<Power>,
+    pub storm: Duration,
+    pub between_faults: Duration,
+    pub between_requests: Duration,
+    /// Whether faults begin before the first cold start is over.
+    pub starts_in_storm: bool,
+    pub has_siege: bool,
+    pub has_blackout: bool,
+    pub fillers: usize,
+    keys: usize,
+    read_percent: u32,
+}
+
+fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
+    let usual = Limits::default();
+    let mut tiny =
+        |choices: &[usize], usual| if dice.percent(60) { dice.pick(choices) } else { usual };
+    let mut limits = Limits {
+        command_bytes: 2 * LONGEST_VALUE_BYTES,
+        unit_bytes: tiny(&[1, 200, 2000], 8000),
+        output_bytes: tiny(&[8000], 64_000),
+        pending_bytes: tiny(&[1, 500, 4000], 16_000),
+        kept_reply_bytes: tiny(&[1, 100], usual.kept_reply_bytes),
+        message_bytes: tiny(&[1, 1, 300, 3000], 8000),
+        window_bytes: tiny(&[4, 4, 1000, 8000], 32_000),
+        log_bytes: tiny(&[3000, 10_000], 100_000),
+        journal_bytes: tiny(&[500, 5000], 1 << 20) as u64,
+        frames_per_key: NonZeroU64::new(tiny(&[7, 50], 1 << 20) as u64)
+            .unwrap_or(usual.frames_per_key),
+        request_timeout: Duration::from_millis(tiny(&[700, 1500], 4000) as u64),
+        suspect_after: Duration::from_millis(tiny(&[400, 600], 1000) as u64),
+        ..usual
+    };
+    if mode == Mode::FixedView {
+        (limits.log_bytes, limits.suspect_after) = (usual.log_bytes, Duration::from_secs(3600));
+    }
+    limits
+}
+
+impl Plan {
+    pub fn draw(protocol: ProtocolKind, seed: u64, is_traced: bool, dice: &mut Dice) -> Plan {
+        let seats = dice.pick(&[3, 3, 5]);
+        let mode = match dice.below(5) {
+            0 => Mode::Anarchy,
+            1 if protocol.elects() => Mode::FixedView,
+            _ => Mode::Minority,
+        };
+        let hostile: Seats = match mode {
+            Mode::Anarchy => Seat::all(seats).collect(),
+            _ => (0..seats / 2).filter_map(|_| dice.choose(Seat::all(seats))).collect(),
+        };
+        let share = dice.pick(&[15, 30, 70]);
+        let allowed = Power::ALL.into_iter().filter(|power| power.suits(mode));
+        let mut powers: Vec<_> = allowed.clone().filter(|_| dice.percent(share)).collect();
+        powers.extend(dice.choose(allowed));
+        if mode == Mode::FixedView && dice.percent(50) {
+            powers = vec![Power::Ambush];
+        }
+        let disk_latency = Duration::from_millis(dice.pick(&[1, 1, 5, 30]));
+        let fillers = dice.pick(&[0, 0, 0, 500, 1200]);
+        let mut limits = draw_limits(mode, dice);
+        if fillers > 0 {
+            // Or copying the store takes a round trip for each key.
+            (limits.message_bytes, limits.window_bytes) =
+                (limits.message_bytes.max(3000), limits.window_bytes.max(8000));
+        }
+        Plan {
+            settings: Settings { seed, seats, limits, disk_latency, is_traced },
+            mode,
+            hostile,
+            powers,
+            storm: dice.millis(2000..5000),
+            between_faults: Duration::from_millis(dice.pick(&[200, 500, 1000])),
+            between_requests: Duration::from_millis(dice.pick(&[15, 30, 60])),
+            starts_in_storm: mode == Mode::Minority && dice.percent(10),
+            has_siege: mode != Mode::Anarchy && dice.percent(40),
+            has_blackout: mode != Mode::Anarchy && dice.percent(30),
+            fillers,
+            keys: dice.pick(&[1, 3, 6]),
+            read_percent: dice.pick(&[20, 50, 80]),
+        }
+    }
+
+    /// A random operation. `serial` makes a written value unique.
+    pub fn draw_op(&self, serial: usize, dice: &mut Dice) -> Op {
+        let is_counter = dice.percent(25);
+        let key =
+            format!("{MARKER}-{}{}", if is_counter { 'n' } else { 'k' }, dice.below(self.keys));
+        if dice.percent(self.read_percent) {
+            return if dice.percent(10) { Op::Exists(key) } else { Op::Get(key) };
+        }
+        let padding = ".".repeat(dice.pick(&[0, 0, 0, 10, 100, LONGEST_VALUE_BYTES]));
+        let value = format!("{MARKER}-{serial}{padding}");
+        match dice.below(10) {
+            _ if is_counter => Op::Incr(key),
+            0 => Op::Del(key),
+            1 if self.fillers > 0 => Op::Set(filler(dice.below(2 * self.fillers)), value),
+            _ => Op::Set(key, value),
+        }
+    }
+}

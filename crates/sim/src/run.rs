@@ -1,0 +1,261 @@
+//! One random run: a storm of faults, and then the demands that the cluster must meet.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use recipe_core::{ProtocolKind, Seat, Seats};
+
+use crate::dice::Dice;
+use crate::nemesis::{Nemesis, Power};
+use crate::plan::{Mode, Plan};
+use crate::script::PATIENCE;
+use crate::{Cluster, Guarantee, Op, Reach, Ticket, Trace, Violation};
+
+/// How often the hosts and the clients act.
+const TURN: Duration = Duration::from_millis(5);
+/// A client sends no more while this many of its commands are unanswered.
+const CLIENT_WINDOW: usize = 6;
+
+/// The result of one seed.
+pub struct Run {
+    /// The first guarantee that did not hold.
+    pub violation: Option<Violation>,
+    /// What it reached.
+    pub reach: Reach,
+    /// What happened. Only [`run_traced`] keeps more than its digest.
+    pub trace: Trace,
+}
+
+/// Runs one seed.
+pub fn run(protocol: ProtocolKind, seed: u64) -> Run {
+    perform(protocol, seed, false)
+}
+
+/// Runs one seed exactly as [`run`] does, and keeps a readable trace.
+pub fn run_traced(protocol: ProtocolKind, seed: u64) -> Run {
+    perform(protocol, seed, true)
+}
+
+fn perform(protocol: ProtocolKind, seed: u64, is_traced: bool) -> Run {
+    let mut dice = Dice::new(!seed);
+    let plan = Plan::draw(protocol, seed, is_traced, &mut dice);
+    let nemesis = Nemesis::new(plan.powers.clone(), dice.fork());
+    let mut cluster = Cluster::new(protocol, plan.settings);
+    cluster.trace.note(0, Duration::ZERO, || {
+        format!("{:?}, hostile seats {:?}, {:?}", plan.mode, plan.hostile, plan.settings)
+    });
+    let mut director = Director { cluster, plan, nemesis, dice, next_fault_at: Duration::ZERO };
+
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = director.play();
+        // A wrong answer is worse than the stall that may have followed it.
+        director.cluster.check().and(outcome)
+    }));
+    let outcome = outcome.unwrap_or_else(|panic| {
+        let text = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Violation::new(
+            Guarantee::Bounded,
+            format!("a panic: {}", text.unwrap_or("with no message")),
+        ))
+    });
+    Run { violation: outcome.err(), reach: director.cluster.reach(), trace: director.cluster.trace }
+}
+
+struct Director {
+    cluster: Cluster,
+    plan: Plan,
+    nemesis: Nemesis,
+    dice: Dice,
+    next_fault_at: Duration,
+}
+
+impl Director {
+    fn play(&mut self) -> Result<(), Violation> {
+        let everyone: Seats = self.cluster.all_seats().into_iter().collect();
+        self.cluster.start_owner(&[]);
+        if self.plan.starts_in_storm {
+            // Nobody lies yet: until the first start is over, honest disks may be empty too.
+            self.storm(everyone, Seats::default(), self.plan.storm / 2);
+        }
+        self.recover("the cluster did not start")?;
+        if self.plan.fillers > 0 {
+            self.cluster.call(self.cluster.seats::<1>()[0], Op::Fill(self.plan.fillers));
+        }
+        if self.plan.mode == Mode::Anarchy {
+            self.cluster.stop_owner();
+        }
+
+        self.storm(everyone, self.plan.hostile, self.plan.storm);
+        if self.plan.mode == Mode::Anarchy {
+            self.nemesis.relent(&mut self.cluster);
+            self.storm(Seats::default(), Seats::default(), Duration::from_secs(1));
+            return Ok(());
+        }
+        self.recover("requests did not succeed after the faults had stopped")?;
+        if self.plan.has_siege {
+            self.siege()?;
+        }
+        if let Some(seat) = self.plan.hostile.iter().next().filter(|_| self.plan.has_blackout) {
+            let time = self.dice.millis(20..200);
+            self.storm(Seats::default(), self.plan.hostile, time);
+            self.nemesis.use_power(Power::Blackout, seat, &mut self.cluster);
+            self.recover("requests did not succeed after a cold start")?;
+        }
+        self.audit()
+    }
+
+    /// One turn of the hosts and the clients.
+    fn turn(&mut self) {
+        if !self.nemesis.victims.is_empty() && self.cluster.now >= self.next_fault_at {
+            self.nemesis.strike(&mut self.cluster);
+            self.next_fault_at = self.cluster.now + self.dice.up_to(2 * self.plan.between_faults);
+        }
+        self.nemesis.tend(&mut self.cluster);
+        if self.dice.up_to(self.plan.between_requests) < TURN {
+            self.request();
+        }
+        let until = self.cluster.now + self.dice.up_to(2 * TURN);
+        while let Some(stepped) = self.cluster.advance(until) {
+            stepped.into_iter().for_each(|process| self.nemesis.watch(process, &mut self.cluster));
+        }
+    }
+
+    /// Sends a pipeline to some replica, which may be cut off or deposed.
+    fn request(&mut self) {
+        let Some(seat) = self.dice.choose(self.cluster.all_seats()) else { return };
+        let Some(process) = self.dice.choose(self.cluster.processes_of(seat.number())) else {
+            return;
+        };
+        let clients = &self.cluster.clients;
+        let open: Vec<_> = clients.to(process).collect();
+        let free = open
+            .iter()
+            .copied()
+            .filter(|&connection| clients.unanswered(connection) < CLIENT_WINDOW);
+        // A second or third connection can read while the first is stuck behind a write.
+        let is_crowded =
+            open.len() < 3 && open.iter().all(|&connection| clients.unanswered(connection) > 0);
+        let connection = match self.dice.choose(free) {
+            _ if open.is_empty() || is_crowded && self.dice.percent(30) => {
+                self.cluster.connect(process)
+            }
+            Some(connection) => connection,
+            None => return,
+        };
+        let serials =
+            (self.cluster.history.records.len()..).take(self.dice.pick(&[1, 1, 1, 2, 3, 6]));
+        let ops: Vec<_> = serials.map(|serial| self.plan.draw_op(serial, &mut self.dice)).collect();
+        self.cluster.pipeline(connection, ops);
+    }
+
+    fn storm(&mut self, victims: Seats, liars: Seats, time: Duration) {
+        (self.nemesis.victims, self.nemesis.liars) = (victims, liars);
+        self.nemesis.remember(&mut self.cluster);
+        self.next_fault_at = self.cluster.now + self.dice.up_to(self.plan.between_faults);
+        let until = self.cluster.now + time;
+        while self.cluster.now < until && self.cluster.violation.is_none() {
+            self.turn();
+        }
+    }
+
+    /// Demands that `ops`, sent from now on, succeed at each of `seats`. An error is no progress.
+    fn demand(
+        &mut self,
+        seats: Seats,
+        ops: &[Op],
+        is_loaded: bool,
+        failure: &str,
+    ) -> Result<Vec<Ticket>, Violation> {
+        let deadline = self.cluster.now + PATIENCE;
+        let mut attempts: Vec<(Seat, &Op, Option<Ticket>)> =
+            seats.iter().flat_map(|seat| ops.iter().map(move |op| (seat, op, None))).collect();
+        let mut successes = Vec::new();
+        while !attempts.is_empty() {
+            if self.cluster.now >= deadline || self.cluster.violation.is_some() {
+                return Err(self.cluster.stall(failure));
+            }
+            let mut busy = Seats::default();
+            attempts.retain_mut(|(seat, op, ticket)| {
+                match ticket.map(|ticket| (ticket, self.cluster.outcome(ticket))) {
+                    Some((ticket, Some(outcome))) if outcome.is_ok() => {
+                        successes.push(ticket);
+                        return false;
+                    }
+                    Some((_, None)) => {}
+                    // One at a time per seat, since a read and a write take different paths.
+                    _ if busy.contains(*seat) || self.cluster.process(*seat).is_none() => {}
+                    _ => *ticket = Some(self.cluster.send(*seat, (*op).clone())),
+                }
+                busy.insert(*seat);
+                true
+            });
+            if is_loaded { self.turn() } else { self.cluster.run_for(2 * TURN) }
+        }
+        Ok(successes)
+    }
+
+    fn probes(&self) -> [Op; 2] {
+        [Op::set("probe", "1"), Op::get("probe")]
+    }
+
+    /// Stops all faults, and demands that every seat serves.
+    fn recover(&mut self, failure: &str) -> Result<(), Violation> {
+        self.nemesis.relent(&mut self.cluster);
+        self.nemesis.victims = Seats::default();
+        let everyone = self.cluster.all_seats().into_iter().collect();
+        loop {
+            if !self.cluster.run_until(|cluster| cluster.is_all_active()) {
+                return Err(self.cluster.stall(failure));
+            }
+            let views = self.cluster.reach().count(crate::Event::ViewChange);
+            self.demand(everyone, &self.probes(), false, failure)?;
+            self.cluster.run_for(2 * self.plan.settings.disk_latency);
+            if self.cluster.is_all_active()
+                && views == self.cluster.reach().count(crate::Event::ViewChange)
+            {
+                return Ok(());
+            } else if self.cluster.now > 10 * PATIENCE {
+                return Err(self.cluster.stall("views kept changing after the faults had stopped"));
+            }
+        }
+    }
+
+    /// The hostile hosts alone misbehave, and the others must go on serving without the owner.
+    fn siege(&mut self) -> Result<(), Violation> {
+        let hostile = self.plan.hostile;
+        let honest =
+            self.cluster.all_seats().into_iter().filter(|&seat| !hostile.contains(seat)).collect();
+        self.cluster.stop_owner();
+        let time = self.dice.millis(300..1500);
+        self.storm(hostile, hostile, time);
+        self.demand(
+            honest,
+            &self.probes(),
+            true,
+            "honest seats stopped serving while only f hosts misbehaved",
+        )?;
+        self.recover("requests did not succeed after f hosts had misbehaved")?;
+        self.cluster.start_owner(&[]);
+        Ok(())
+    }
+
+    /// Reads the whole store at every seat, once nothing is in flight.
+    fn audit(&mut self) -> Result<(), Violation> {
+        let failure = "requests did not succeed at the end";
+        let everyone = self.cluster.all_seats().into_iter().collect();
+        if !self.cluster.run_until(|cluster| {
+            cluster.history.records.iter().all(|record| record.answer.is_some())
+        }) {
+            return Err(self.cluster.stall("a request was never answered"));
+        }
+        // A seat's writes take effect in order, so none of its earlier ones is still to come.
+        self.demand(everyone, &self.probes()[..1], false, failure)?;
+        let digests = self.demand(everyone, &[Op::Digest], false, failure)?;
+        digests
+            .into_iter()
+            .try_for_each(|Ticket(operation)| self.cluster.history.check_digest(operation))
+    }
+}
