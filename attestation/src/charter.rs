@@ -54,30 +54,52 @@ impl fmt::Display for Party {
     }
 }
 
+/// Where a cluster keeps its data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Durability {
+    /// A write is acknowledged once a quorum has synced it.
+    #[default]
+    Disk,
+    /// Nothing is written to disk, and the data is gone once a majority has stopped.
+    Memory,
+}
+
+/// The seats of one version of a charter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seating {
+    /// That version.
+    pub version: u64,
+    /// Its seats.
+    pub seats: Seats,
+}
+
 /// All of a cluster's configuration that safety rests on. Addresses are not part of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charter {
     /// The cluster.
     pub cluster: ClusterId,
+    /// Rises with each change, from 1.
+    pub version: u64,
     /// The owner's key, which signs this charter.
     pub owner: PublicKey,
     /// The name of the replication protocol.
     pub protocol: String,
     /// The name of the platform whose evidence is required.
     pub platform: String,
-    /// Each seat's ticket, which keeps one host from filling several seats.
+    /// Where the data is kept.
+    pub durability: Durability,
+    /// The seats that the cluster should have.
+    pub seats: Seats,
+    /// The seats that it may still have, oldest first, until it has changed to these.
+    pub earlier: Vec<Seating>,
+    /// The ticket of each seat in either, which keeps one host from filling several.
     pub tickets: BTreeMap<Seat, PublicKey>,
 }
 
 impl Charter {
-    /// How many seats there are.
-    pub fn seats(&self) -> usize {
-        self.tickets.len()
-    }
-
-    /// The seats.
-    pub fn seat_set(&self) -> Seats {
-        self.tickets.keys().copied().collect()
+    /// The earlier seatings, and then this version's.
+    pub fn seatings(&self) -> impl DoubleEndedIterator<Item = Seating> + Clone + '_ {
+        self.earlier.iter().copied().chain([Seating { version: self.version, seats: self.seats }])
     }
 
     /// The key that a party must sign with.

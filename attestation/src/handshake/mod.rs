@@ -137,6 +137,27 @@ impl Admission {
         self.charter.charter()
     }
 
+    /// The same, with its signature.
+    pub fn signed_charter(&self) -> &SignedCharter {
+        &self.charter
+    }
+
+    /// Admits by another charter from now on, if that is this cluster's and this owner's. A new
+    /// owner's key needs a new incarnation, so that nothing crosses over from the old owner's time.
+    pub fn amend(&mut self, charter: SignedCharter) -> bool {
+        let identity = |charter: &Charter| (charter.cluster, charter.owner);
+        let fits = identity(charter.charter()) == identity(self.charter());
+        if fits {
+            self.charter = charter;
+        }
+        fits
+    }
+
+    /// Whether the charter still lists this party's key.
+    pub fn is_listed(&self) -> bool {
+        self.charter().key_of(self.me) == Some(self.key.public())
+    }
+
     /// Who this is.
     pub fn party(&self) -> Party {
         self.me

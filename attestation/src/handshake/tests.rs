@@ -14,6 +14,10 @@ fn party(number: u8) -> Party {
 fn charter() -> Charter {
     Charter {
         cluster: ClusterId([1; 16]),
+        version: 1,
+        durability: Default::default(),
+        seats: Seat::all(3).collect(),
+        earlier: Vec::new(),
         owner: key(0).public(),
         protocol: "raft".to_owned(),
         platform: Software::NAME.to_owned(),

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seats};
 use recipe_host::{DirectoryLock, Owner, SystemClock};
-use recipe_replica::owner::{ColdStart, OwnerSetup, Progress};
+use recipe_replica::owner::{OwnerSetup, Progress, Steward};
 use recipe_transport::TcpTransport;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -68,15 +68,16 @@ impl<'a> Starter<'a> {
             keys: read_stored(&home.join(OWNER_KEYS))?,
             record: read_stored(&record_path)?,
             platform: config.find_platform()?,
+            may_start: true,
             without,
             entropy: Entropy::from_system(),
             max_frame_bytes: transport.max_frame_bytes(),
         };
         let clock = SystemClock::start();
-        let cold_start = ColdStart::new(setup, clock.now())
+        let steward = Steward::new(setup, clock.now())
             .map_err(|error| anyhow!("{error}; restore {} from your copy of it", home.display()))?;
         Ok(Starter {
-            owner: Owner::new(cold_start, clock, Box::new(transport), record_path),
+            owner: Owner::new(steward, clock, Box::new(transport), record_path),
             directory,
             without,
             unmentioned: None,

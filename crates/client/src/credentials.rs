@@ -8,6 +8,7 @@ use std::{
 
 use rustls::{
     ClientConfig, RootCertStore,
+    crypto::{CryptoProvider, ring::kx_group},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_rustls::TlsConnector;
@@ -49,7 +50,10 @@ impl Credentials {
 
         // Deprecated for its lack of post-quantum key exchange, but ring is what replicas use.
         #[allow(deprecated)]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let defaults = rustls::crypto::ring::default_provider();
+        // The default order starts with P-384, which costs milliseconds a handshake.
+        let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1];
+        let provider = Arc::new(CryptoProvider { kx_groups, ..defaults });
         let config = ClientConfig::builder_with_provider(provider)
             .with_protocol_versions(&[&rustls::version::TLS13])
             .expect("ring supports TLS 1.3")

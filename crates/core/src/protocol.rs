@@ -57,7 +57,7 @@ pub trait Protocol: Sized + 'static {
     /// More of the log is now [synced](Context::synced).
     fn on_synced(&mut self, _cx: &mut Context<'_, Self>) {}
 
-    /// Some [time](Context::now) has passed, usually 20 ms.
+    /// Some [time](Context::now) has passed, usually 40 ms.
     fn on_tick(&mut self, _cx: &mut Context<'_, Self>) {}
 
     /// The round is over: the place to send one message for all that it brought.

@@ -7,14 +7,14 @@ use std::task::{Context, Poll};
 
 use recipe_core::transport::Transport;
 use recipe_replica::Stored;
-use recipe_replica::owner::{ColdStart, Progress};
+use recipe_replica::owner::{Progress, Steward};
 
 use crate::clock::Ticker;
 use crate::{SystemClock, replace_file};
 
-/// Drives a [`ColdStart`], and keeps the owner's record on disk.
+/// Drives a [`Steward`], and keeps the owner's record on disk.
 pub struct Owner {
-    cold_start: ColdStart,
+    steward: Steward,
     ticker: Ticker,
     transport: Box<dyn Transport>,
     record_path: PathBuf,
@@ -25,12 +25,12 @@ impl Owner {
     /// Attaches a cold start to the clock that it was made with, a way to the seats, and the file
     /// that its record came from. The caller keeps other processes away from that file.
     pub fn new(
-        cold_start: ColdStart,
+        steward: Steward,
         clock: SystemClock,
         transport: Box<dyn Transport>,
         record_path: PathBuf,
     ) -> Self {
-        Owner { cold_start, ticker: Ticker::new(clock), transport, record_path, reported: None }
+        Owner { steward, ticker: Ticker::new(clock), transport, record_path, reported: None }
     }
 
     /// Runs until the progress differs from what was last returned. It is safe to cancel.
@@ -41,25 +41,25 @@ impl Owner {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Progress>> {
-        let cold_start = &mut self.cold_start;
+        let steward = &mut self.steward;
         if let Some(now) = self.ticker.take_due(cx) {
-            cold_start.handle_tick(now);
+            steward.handle_tick(now);
         }
-        let mut deliver = |route, frame: &[u8]| cold_start.handle_frame(route, frame);
+        let mut deliver = |route, frame: &[u8]| steward.handle_frame(route, frame);
         if self.transport.poll_receive(cx, &mut deliver).is_ready() {
             cx.waker().wake_by_ref();
         }
-        cold_start.step();
+        steward.step();
         // No seat may hear of a generation that a crash could make the owner take again.
-        while let Some(record) = cold_start.poll_record() {
+        while let Some(record) = steward.poll_record() {
             replace_file(&self.record_path, &record.to_bytes())?;
         }
-        while let Some((route, frame)) = cold_start.poll_frame() {
+        while let Some((route, frame)) = steward.poll_frame() {
             self.transport.send(route, &frame);
         }
         self.transport.flush();
 
-        let progress = cold_start.progress();
+        let progress = steward.progress();
         if self.reported.as_ref() == Some(&progress) {
             return Poll::Pending;
         }

@@ -21,7 +21,7 @@ pub enum SetupError {
         given: &'static str,
     },
     /// The transport's frames cannot hold a control message.
-    #[error("the transport's frames of {0} bytes are too small; 2048 bytes are needed")]
+    #[error("the transport's frames of {0} bytes are too small; 4096 bytes are needed")]
     FrameSize(usize),
 }
 
@@ -57,6 +57,14 @@ pub enum Failure {
     /// No certificate can be made for this replica's names.
     #[error("cannot serve clients: {0}; check this seat's host name")]
     Certificate(String),
+    /// The owner has taken its seat out of the cluster, which no longer needs it.
+    #[error("the owner has removed this seat; its directory can be deleted")]
+    Removed,
+    /// The owner has given its seat to another host.
+    #[error(
+        "the owner has given this seat a new ticket; run it from the directory that `recipe member replace` wrote"
+    )]
+    Replaced,
     /// The protocol has a bug.
     #[error("the protocol broke a duty: {0}")]
     Protocol(#[from] Breach),

@@ -123,7 +123,7 @@ impl Service for KeyValue {
 mod tests {
     use recipe_core::Entropy;
     use recipe_core::cipher::Secret;
-    use recipe_core::store::{AnonymousArena, Store};
+    use recipe_core::store::{MappedArena, Store};
 
     use super::*;
 
@@ -132,7 +132,7 @@ mod tests {
         const NOT_A_NUMBER: &str = "-ERR value is not an integer or out of range";
         let entropy = &mut Entropy::from_system();
         let mut store =
-            Store::new(Box::new(AnonymousArena::new()), &Secret::generate(entropy), entropy);
+            Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
         for (line, expected) in [
             ("ping", "+PONG"),
             ("PING hi", "$2\r\nhi"),

@@ -31,7 +31,7 @@ pub use front::{ConnectionId, Flow};
 pub use journal::{DiskReply, DiskRequest, FileKind, FileName};
 pub use key_value::KeyValue;
 pub use limits::Limits;
-pub use recipe_attestation::{Charter, ClusterId, SignedCharter};
+pub use recipe_attestation::{Charter, ClusterId, Durability, SignedCharter};
 pub use replica::{Replica, Setup};
 pub use status::{Counters, SeatState, Status};
 pub use stored::{FormatError, Stored};

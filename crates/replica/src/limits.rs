@@ -38,6 +38,8 @@ pub struct Limits {
     pub request_timeout: Duration,
     /// How long a member may be silent, or requests may stall, before a new view is due.
     pub suspect_after: Duration,
+    /// How long the scrub rests after it has checked every value.
+    pub scrub_pause: Duration,
 }
 
 impl Default for Limits {
@@ -56,6 +58,7 @@ impl Default for Limits {
             frames_per_key: Sender::FRAMES_PER_KEY,
             request_timeout: Duration::from_secs(4),
             suspect_after: Duration::from_secs(1),
+            scrub_pause: Duration::from_secs(60),
         }
     }
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use recipe_attestation::{Admission, Party, Platform, SignedCharter, SigningKey};
+use recipe_attestation::{Admission, Durability, Party, Platform, SignedCharter, SigningKey};
 use recipe_core::store::{Arena, Store};
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, ProtocolKind, Seat, Service};
 
 use crate::clock::Timer;
 use crate::front::Front;
-use crate::journal::{Journal, Recovery, Vault};
+use crate::journal::{Journal, Recovery};
 use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
 use crate::secrets::Secrets;
@@ -94,6 +94,10 @@ pub struct Replica {
     announce_at: Duration,
 }
 
+fn starting(links: &Links, secrets: &Option<Secrets>) -> Control {
+    Control::Starting { edition: links.edition(), needs_secrets: secrets.is_none() }
+}
+
 impl Replica {
     /// A new incarnation, which has no vote until a view admits it.
     pub fn new(setup: Setup, clock: Clock) -> Result<Replica, SetupError> {
@@ -140,10 +144,19 @@ impl Replica {
         env.front.tick(env.now, clock.unix);
         match &mut self.stage {
             Some(Stage::Failed(_)) => return,
-            Some(Stage::Member(member)) => member.tick(env),
+            Some(Stage::Member(member)) => {
+                // In an open view a quorum has sealed its files afresh. Old secrets would from then
+                // on only let whoever stole them forge a disk for a replica that restarts.
+                if let Some(secrets) = self.secrets.as_mut().filter(|_| member.is_in_open_view()) {
+                    secrets.former_storage.clear();
+                }
+                if let Err(failure) = member.tick(env) {
+                    return self.fail(failure);
+                }
+            }
             _ if env.now >= self.announce_at => {
                 self.announce_at = env.now + STARTING_INTERVAL;
-                let message = Control::Starting { has_secrets: self.secrets.is_some() };
+                let message = starting(&env.links, &self.secrets);
                 env.links.all().for_each(|link| link.send(&message));
             }
             _ => {}
@@ -160,7 +173,8 @@ impl Replica {
         match (env.links.handle_frame(route, frame, env.now, &mut env.counters), &mut self.stage) {
             (Some(Arrival::Link(peer)), Some(Stage::Member(member))) => member.introduce(peer, env),
             (Some(Arrival::Link(peer)), _) => {
-                env.links.reply(peer, &Control::Starting { has_secrets: self.secrets.is_some() })
+                let message = starting(&env.links, &self.secrets);
+                env.links.reply(peer, &message);
             }
             (Some(Arrival::Control(peer, message)), _) => self.handle_control(peer, message),
             (None, _) => {}
@@ -168,9 +182,16 @@ impl Replica {
     }
 
     fn handle_control(&mut self, from: Peer, message: Control) {
-        if let (Control::Starting { has_secrets: false }, Some(secrets)) = (&message, &self.secrets)
+        if let (Party::Seat(_), Control::Starting { needs_secrets: true, .. }, Some(secrets)) =
+            (from.party, &message, &self.secrets)
         {
             self.env.links.reply(from, &Control::Secrets(Box::new(secrets.clone())));
+        }
+        if matches!(message, Control::Charter { is_announced: true, .. })
+            && !self.env.links.admission().is_listed()
+        {
+            let is_replaced = self.env.links.listed_seats().contains(self.seat);
+            return self.fail(if is_replaced { Failure::Replaced } else { Failure::Removed });
         }
         match (message, &mut self.stage) {
             (Control::Secrets(secrets), Some(Stage::Unadmitted { .. })) => {
@@ -196,13 +217,16 @@ impl Replica {
             service,
             env.limits.kept_reply_bytes,
         );
-        let vault = Vault {
-            cluster: env.links.admission().charter().cluster,
-            secret: secrets.storage.clone(),
-        };
-        let (recovery, request) = Recovery::new(state, vault, env.limits);
-        self.stage = Some(Stage::Recovering(Box::new(recovery)));
-        (self.secrets, self.disk_request) = (Some(secrets), Some(request));
+        let charter = env.links.charter();
+        if charter.durability == Durability::Memory {
+            self.become_member(state, None);
+        } else {
+            let (recovery, request) =
+                Recovery::new(state, secrets.vault(charter.cluster), env.limits);
+            (self.stage, self.disk_request) =
+                (Some(Stage::Recovering(Box::new(recovery))), Some(request));
+        }
+        self.secrets = Some(secrets);
     }
 
     /// Takes the answer to a request from [`poll_disk`](Self::poll_disk).
@@ -228,13 +252,12 @@ impl Replica {
             state.store.key_count(),
             state.log.end()
         );
-        self.stage = Some(Stage::Member(Box::new(Member::new(
-            self.seat,
-            self.protocol,
-            state,
-            journal,
-            &self.env,
-        ))));
+        self.become_member(state, Some(journal));
+    }
+
+    fn become_member(&mut self, state: State, journal: Option<Journal>) {
+        let member = Member::new(self.seat, self.protocol, state, journal, &mut self.env);
+        self.stage = Some(Stage::Member(Box::new(member)));
     }
 
     fn fail(&mut self, failure: Failure) {
@@ -287,9 +310,15 @@ impl Replica {
     pub fn poll_disk(&mut self) -> Option<DiskRequest> {
         match &mut self.stage {
             Some(Stage::Recovering(_)) => self.disk_request.take(),
-            Some(Stage::Member(member)) => member.journal.poll_request(),
+            Some(Stage::Member(member)) => member.journal.as_mut()?.poll_request(),
             _ => None,
         }
+    }
+
+    /// The charter, when it has changed. The host should keep it for the next incarnation, which
+    /// needs it to recognise seats that have been added or replaced.
+    pub fn poll_charter(&mut self) -> Option<SignedCharter> {
+        self.env.links.poll_charter()
     }
 
     /// The next frame for the transport.
@@ -344,6 +373,7 @@ impl Replica {
             epoch: view.epoch,
             applied: member.map_or(0, |member| member.state.applied.index),
             keys: member.map_or(0, |member| member.state.store.key_count()),
+            damage: member.and_then(Member::damage),
             counters: Counters {
                 ignored_batches: member.map_or(0, |member| member.state.ignored_batches),
                 evictions: member.map_or(0, |member| member.state.evictions),

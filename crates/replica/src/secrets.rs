@@ -4,9 +4,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, PKCS_ED25519,
 };
+use recipe_attestation::ClusterId;
 use recipe_core::Entropy;
 use recipe_core::cipher::Secret;
 use serde::{Deserialize, Serialize};
+
+use crate::journal::Vault;
 
 /// A cluster's secrets. No host stores them: a replica gets them in each incarnation, from a peer
 /// or from the owner.
@@ -14,6 +17,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Secrets {
     /// Each file's key comes from this and the file's own salt.
     pub storage: Secret,
+    /// Earlier storage secrets, from when the owner rotates its keys until a view has opened.
+    pub former_storage: Vec<Secret>,
     /// Divides keys into pages.
     pub pages: Secret,
     /// Replicas issue their own server certificates under it.
@@ -22,10 +27,17 @@ pub(crate) struct Secrets {
     pub client_root: Vec<u8>,
 }
 
+impl Secrets {
+    pub fn vault(&self, cluster: ClusterId) -> Vault {
+        Vault { cluster, secret: self.storage.clone(), former: self.former_storage.clone() }
+    }
+}
+
 /// The kind of key in a cluster's certificates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CertificateKeys {
     /// ECDSA on P-256, which every TLS library accepts. Its randomness is the system's.
+    #[default]
     P256,
     /// Ed25519, whose keys and signatures follow from the given entropy, as a simulation needs.
     Ed25519,
@@ -50,7 +62,7 @@ impl CertificateKeys {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Authority {
     name: String,
-    kind: CertificateKeys,
+    pub kind: CertificateKeys,
     key: Vec<u8>,
 }
 

@@ -37,6 +37,8 @@ pub struct Status {
     pub applied: u64,
     /// How many keys it holds.
     pub keys: u64,
+    /// What was wrong with its disk when it started, until that is repaired.
+    pub damage: Option<String>,
     /// What it has done since it started.
     pub counters: Counters,
 }

@@ -24,11 +24,6 @@ pub(crate) struct Goal {
     pub target: Option<Position>,
 }
 
-pub(crate) enum Outcome {
-    Fetched(Image),
-    Failed,
-}
-
 struct Fetch {
     id: u64,
     goal: Goal,
@@ -39,7 +34,6 @@ struct Fetch {
 
 struct Serving {
     id: u64,
-    link: u64,
     export: Export,
     deadline: Duration,
 }
@@ -48,7 +42,8 @@ struct Serving {
 pub(crate) struct Transfer {
     next_id: u64,
     fetch: Option<Fetch>,
-    serving: BTreeMap<Seat, Serving>,
+    /// By party and link.
+    serving: BTreeMap<(Party, u64), Serving>,
     part: Vec<u8>,
 }
 
@@ -110,65 +105,62 @@ impl Transfer {
         self.fetch = Some(Fetch { id, goal, link: link.id, import: Import::default(), deadline });
     }
 
-    /// Reads the bulk lanes, and returns how the fetch ended, if it did.
+    /// Reads the bulk lanes, and returns the fetch if it has ended: with no image if it failed.
     pub fn receive(
         &mut self,
         state: &mut State,
         env: &mut Surroundings,
-    ) -> Result<Option<(Goal, Outcome)>, StoreError> {
+    ) -> Result<Option<(Goal, Option<Image>)>, StoreError> {
         let mut outcome = None;
         for link in env.links.all() {
-            let Party::Seat(seat) = link.peer else { continue };
             while let Some(message) = link.next_bulk() {
-                let from = (seat, link.id);
-                let fetch = self
-                    .fetch
-                    .as_mut()
-                    .filter(|fetch| (fetch.goal.source, fetch.link) == from && outcome.is_none());
-                match (wire::decode(&message), fetch) {
+                let from = (link.peer, link.id);
+                let is_source =
+                    |fetch: &&mut Fetch| (Party::Seat(fetch.goal.source), fetch.link) == from;
+                let fetch = self.fetch.as_mut().filter(is_source).filter(|_| outcome.is_none());
+                let (id, plan) = match (wire::decode(&message), fetch) {
                     (Some(Bulk::Fetch { id, applied, target }), _) => {
-                        match plan(state, applied, target, &env.limits) {
-                            Some((basis, end)) => {
-                                let export =
-                                    Export::new(state, basis, end, env.limits.message_bytes);
-                                let deadline = env.now + NEXT_PART_TIMEOUT;
-                                self.serving
-                                    .insert(seat, Serving { id, link: link.id, export, deadline });
-                            }
-                            None if link.bulk_backlog_bytes() < env.limits.window_bytes => {
-                                link.send_bulk(&Bulk::Unavailable { id })
-                            }
-                            None => {}
-                        }
+                        (id, plan(state, applied, target, &env.limits))
+                    }
+                    (Some(Bulk::Copy { id }), _) => {
+                        (id, Some((Basis::Nothing, state.applied.index)))
                     }
                     (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
                         fetch.deadline = env.now + NEXT_PART_TIMEOUT;
                         outcome = match fetch.import.take(part, &mut state.store) {
-                            Ok(image) => image.map(Outcome::Fetched),
-                            Err(ImportError::Misfit) => Some(Outcome::Failed),
+                            Ok(image) => image.map(Some),
+                            Err(ImportError::Misfit) => Some(None),
                             Err(ImportError::Store(error)) => return Err(error),
                         };
+                        continue;
                     }
                     (Some(Bulk::Unavailable { id }), Some(fetch)) if id == fetch.id => {
-                        outcome = Some(Outcome::Failed)
+                        outcome = Some(None);
+                        continue;
                     }
-                    _ => {}
+                    _ => continue,
+                };
+                if let Some((basis, end)) = plan {
+                    let export = Export::new(state, basis, end, env.limits.message_bytes);
+                    self.serving.insert(
+                        from,
+                        Serving { id, export, deadline: env.now + NEXT_PART_TIMEOUT },
+                    );
+                } else if link.bulk_backlog_bytes() < env.limits.window_bytes {
+                    link.send_bulk(&Bulk::Unavailable { id });
                 }
             }
         }
         let is_overdue = self.fetch.as_ref().is_some_and(|fetch| env.now >= fetch.deadline);
-        let outcome = outcome.or(is_overdue.then_some(Outcome::Failed));
+        let outcome = outcome.or(is_overdue.then_some(None));
         Ok(outcome.and_then(|outcome| Some((self.fetch.take()?.goal, outcome))))
     }
 
     /// Gives each peer's lane a bounded amount. Returns whether one could take more at once.
     pub fn serve(&mut self, env: &mut Surroundings) -> Result<bool, StoreError> {
         let (mut has_more, mut outcome) = (false, Ok(()));
-        self.serving.retain(|&seat, serving| {
-            let link = env
-                .links
-                .seat(seat)
-                .filter(|link| link.id == serving.link && env.now < serving.deadline);
+        self.serving.retain(|&(party, link), serving| {
+            let link = env.links.find(party, link).filter(|_| env.now < serving.deadline);
             let Some(link) = link else { return false };
             let goes_on =
                 serving.send(link, &mut self.part, env.now, &env.limits).unwrap_or_else(|error| {

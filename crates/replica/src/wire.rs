@@ -1,9 +1,11 @@
 //! What replicas and the owner say to each other, inside sealed frames.
 
+use recipe_attestation::SignedCharter;
 use recipe_core::lease::Grant;
 use recipe_core::{Position, ViewId};
 use serde::{Deserialize, Serialize};
 
+use crate::links::Edition;
 use crate::secrets::Secrets;
 use crate::views::{Report, View};
 
@@ -11,12 +13,17 @@ use crate::views::{Report, View};
 /// long as it matters, and is harmless when it comes twice.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Control {
-    /// From a replica that cannot report yet.
+    /// From the owner, and from a replica that cannot report yet.
     Starting {
-        has_secrets: bool,
+        edition: Edition,
+        needs_secrets: bool,
     },
     Secrets(Box<Secrets>),
-    Report(Box<Report>),
+    Charter {
+        charter: Box<SignedCharter>,
+        is_announced: bool,
+    },
+    Report(Edition, Box<Report>),
     AskLease {
         view: ViewId,
         round: u64,
@@ -42,6 +49,10 @@ pub(crate) enum Bulk<'a> {
         id: u64,
         applied: Position,
         target: Option<Position>,
+    },
+    /// Asks for the whole state, as far as it is applied.
+    Copy {
+        id: u64,
     },
     Part {
         id: u64,

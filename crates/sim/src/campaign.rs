@@ -175,6 +175,7 @@ impl Campaign {
                 PageTransfer,
                 Checkpoint,
                 TamperingCaught,
+                Removal,
             ]);
             events.extend(
                 [

@@ -1,26 +1,22 @@
 //! A simulated cluster's parts, and how its processes start and end.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use recipe_attestation::Software;
-use recipe_client::Credentials;
 use recipe_core::audit::NonceAudit;
-use recipe_core::{Entropy, ProtocolKind, Seat, Seats};
-use recipe_replica::owner::{
-    CertificateKeys, ClientFiles, ColdStart, NewCluster, OwnerRecord, OwnerSetup, found_with,
-};
-use recipe_replica::{ConnectionId, Limits, Replica, Setup, Status};
+use recipe_core::{ProtocolKind, Seat, Seats};
+use recipe_replica::owner::{OwnerSetup, Steward};
+use recipe_replica::{ConnectionId, Durability, Limits, Replica, Setup, Status};
 
 use crate::checks::{Execution, History, Witness};
 use crate::clients::Clients;
 use crate::dice::Dice;
+use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
 use crate::host::{HostClock, HostMemory, Network};
-use crate::{ClockRate, Disk, Event, Guarantee, Reach, Trace, Violation};
+use crate::{ClockRate, Disk, Event, Guarantee, OwnerFiles, Reach, Trace, Violation};
 
 /// What a simulated cluster is like.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +25,8 @@ pub struct Settings {
     pub seed: u64,
     /// How many seats there are.
     pub seats: usize,
+    /// Where the data is kept.
+    pub durability: Durability,
     /// The replicas' bounds and timeouts.
     pub limits: Limits,
     /// The longest that a disk takes over a request.
@@ -42,6 +40,7 @@ impl Default for Settings {
         Settings {
             seed: 0,
             seats: 3,
+            durability: Durability::Disk,
             limits: Limits::default(),
             disk_latency: Duration::from_millis(1),
             is_traced: false,
@@ -55,7 +54,7 @@ pub struct Process(pub(crate) usize);
 
 pub(crate) enum Machine {
     Replica(Box<Replica>),
-    Owner(Box<ColdStart>),
+    Owner(Box<Steward>),
 }
 
 /// A process that is alive.
@@ -82,34 +81,11 @@ impl Running {
     }
 }
 
-pub(crate) struct Founding {
-    pub cluster: NewCluster,
-    pub credentials: Credentials,
-}
-
-/// Keys are the same in every run, since making them would take a good part of a short one.
-fn founding(protocol: &'static str, seats: usize) -> Rc<Founding> {
-    thread_local! {
-        static MADE: RefCell<BTreeMap<(&'static str, usize), Rc<Founding>>> = RefCell::default();
-    }
-    let make = || {
-        let entropy = &mut Entropy::dangerous_from_seed(seats as u64);
-        let cluster =
-            found_with(CertificateKeys::Ed25519, protocol, Software::NAME, seats, entropy)
-                .unwrap_or_else(|error| panic!("{error}"));
-        let ClientFiles { ca_pem, cert_pem, key_pem } = &cluster.client;
-        let credentials =
-            Credentials::from_pem(ca_pem.as_bytes(), cert_pem.as_bytes(), key_pem.as_bytes());
-        Rc::new(Founding { credentials: credentials.expect("they were just made"), cluster })
-    };
-    MADE.with_borrow_mut(|made| made.entry((protocol, seats)).or_insert_with(make).clone())
-}
-
 fn plaintext_in_memory() -> Violation {
     Violation::new(Guarantee::Confidential, "a value reached host memory in clear")
 }
 
-pub(crate) const FRAME_BYTES: usize = 2048;
+pub(crate) const FRAME_BYTES: usize = 4096;
 
 /// A cluster with its hosts, its owner and its clients, in simulated time.
 ///
@@ -118,7 +94,7 @@ pub(crate) const FRAME_BYTES: usize = 2048;
 pub struct Cluster {
     pub(crate) protocol: ProtocolKind,
     pub(crate) settings: Settings,
-    pub(crate) founding: Rc<Founding>,
+    pub(crate) directory: Directory,
     pub(crate) dice: Dice,
     pub(crate) now: Duration,
     pub(crate) agenda: Agenda,
@@ -128,7 +104,6 @@ pub struct Cluster {
     pub(crate) disks: BTreeMap<u8, Disk>,
     pub(crate) clock_rates: BTreeMap<u8, ClockRate>,
     pub(crate) network: Network,
-    pub(crate) owner_record: OwnerRecord,
     pub(crate) latest_generation: u64,
     pub(crate) clients: Clients,
     pub(crate) history: History,
@@ -148,7 +123,7 @@ impl Cluster {
         let mut cluster = Cluster {
             protocol,
             settings,
-            founding: founding(protocol.name(), settings.seats),
+            directory: Directory::new(protocol.name(), &settings),
             dice: Dice::new(settings.seed),
             now: Duration::ZERO,
             agenda: Agenda::default(),
@@ -157,7 +132,6 @@ impl Cluster {
             disks: BTreeMap::new(),
             clock_rates: BTreeMap::new(),
             network: Network::default(),
-            owner_record: OwnerRecord::default(),
             latest_generation: 0,
             clients: Clients::default(),
             history: History::default(),
@@ -203,10 +177,11 @@ impl Cluster {
 
     pub(crate) fn launch(&mut self, seat: Seat, own_disk: Option<Disk>) -> Process {
         let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
+        let files = self.host_files(seat).clone();
         let setup = Setup {
-            charter: self.founding.cluster.charter.clone(),
+            charter: files.charter,
             seat,
-            ticket: self.founding.cluster.tickets[seat.index()].clone(),
+            ticket: files.ticket,
             server_names: vec!["localhost".to_owned()],
             platform: Arc::new(Software),
             protocol: self.protocol,
@@ -225,16 +200,18 @@ impl Cluster {
 
     pub(crate) fn launch_owner(&mut self, without: Seats) -> Process {
         let clock = HostClock::new(self.now);
+        let OwnerFiles { keys, charter, record } = self.directory.owner.clone();
         let setup = OwnerSetup {
-            keys: self.founding.cluster.keys.clone(),
-            charter: self.founding.cluster.charter.clone(),
-            record: self.owner_record,
+            keys,
+            charter,
+            record,
+            may_start: true,
             platform: Arc::new(Software),
             without,
             entropy: self.dice.0.fork(),
             max_frame_bytes: FRAME_BYTES,
         };
-        let owner = ColdStart::new(setup, clock.read()).expect("the setup fits its charter");
+        let owner = Steward::new(setup, clock.read()).expect("the setup fits its charter");
         self.spawn(0, Machine::Owner(Box::new(owner)), clock, HostMemory::default(), None)
     }
 

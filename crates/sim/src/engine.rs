@@ -125,7 +125,7 @@ impl Cluster {
                 replica.handle_tick(running.clock.read());
                 let bound = buffer_bound(
                     &self.settings.limits,
-                    self.settings.seats,
+                    self.directory.hosts.len(),
                     running.connections.len(),
                     self.clients.data_bytes(),
                 );
@@ -190,11 +190,20 @@ impl Cluster {
         let frames: Vec<_> = match &mut running.machine {
             Machine::Owner(owner) => {
                 owner.step();
-                self.owner_record = owner.poll_record().unwrap_or(self.owner_record);
+                let files = &mut self.directory.owner;
+                files.record = owner.poll_record().unwrap_or(files.record);
+                owner.poll_charter().into_iter().for_each(|charter| files.charter = charter);
                 std::iter::from_fn(|| owner.poll_frame()).collect()
             }
             Machine::Replica(replica) => {
                 has_more = replica.step();
+                let files =
+                    Seat::try_from(party).ok().and_then(|seat| self.directory.hosts.get_mut(&seat));
+                if let (Some(charter), Some(files), None) =
+                    (replica.poll_charter(), files, &running.own_disk)
+                {
+                    files.keep_charter(charter);
+                }
                 requests.extend(std::iter::from_fn(|| replica.poll_disk()));
                 std::iter::from_fn(|| replica.poll_frame()).collect()
             }
@@ -248,7 +257,8 @@ impl Cluster {
             Failure::Store(StoreError::Tampered) if memory.is_altered() => {
                 self.reach.add(Event::TamperingCaught, 1)
             }
-            Failure::Disk(_) => {}
+            Failure::Disk(_) | Failure::Replaced => {}
+            Failure::Removed => self.reach.add(Event::Removal, 1),
             Failure::Protocol(_) => self.violate(Violation::new(Guarantee::Duty, &summary)),
             _ => self.violate(Violation::new(Guarantee::Bounded, &summary)),
         }
@@ -319,8 +329,13 @@ impl Cluster {
         };
         let (mut packet, mut extras) = (Packet { from, to, route, bytes }, Vec::new());
         let luck = (&mut self.dice, &mut self.reach);
-        let arrives_at =
-            self.network.carry(&mut packet, self.now, self.settings.seats, luck, &mut extras);
+        let arrives_at = self.network.carry(
+            &mut packet,
+            self.now,
+            self.directory.hosts.len(),
+            luck,
+            &mut extras,
+        );
         self.trace.add(|| Line::Frame {
             from: from.party,
             to: to.party,

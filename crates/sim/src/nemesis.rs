@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use recipe_core::{Seat, Seats};
-use recipe_replica::owner::OwnerRecord;
+use recipe_core::{MAX_SEATS, Seat, Seats};
+use recipe_replica::owner::Amendment;
 
 use crate::dice::Dice;
-use crate::plan::Mode;
-use crate::{ClockRate, Cluster, Disk, Lane, Process, Weather};
+use crate::plan::{Mode, Plan};
+use crate::{ClockRate, Cluster, Disk, Lane, OwnerFiles, Process, Weather};
 
 /// Something that hosts can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,10 +23,13 @@ pub(crate) enum Power {
     BendClock,
     CutClients,
     Crash,
-    CutPower,
+    Unplug,
     FillDisk,
     Blackout,
+    /// With an old copy of its directory.
     RestartOwner,
+    /// The owner adds, removes or replaces seats.
+    ChangeSeats,
     Twin,
     FakeSyncs,
     FlipFile,
@@ -37,7 +40,7 @@ pub(crate) enum Power {
 }
 
 impl Power {
-    pub const ALL: [Power; 20] = {
+    pub const ALL: [Power; 21] = {
         use Power::*;
         [
             Weather,
@@ -49,10 +52,11 @@ impl Power {
             BendClock,
             CutClients,
             Crash,
-            CutPower,
+            Unplug,
             FillDisk,
             Blackout,
             RestartOwner,
+            ChangeSeats,
             Twin,
             FakeSyncs,
             FlipFile,
@@ -74,10 +78,11 @@ impl Power {
             Power::BendClock => "bend the clock",
             Power::CutClients => "cut clients off",
             Power::Crash => "crash",
-            Power::CutPower => "cut the power",
+            Power::Unplug => "cut the power",
             Power::FillDisk => "fill the disk",
             Power::Blackout => "cut the power everywhere",
             Power::RestartOwner => "restart the owner",
+            Power::ChangeSeats => "change the seats",
             Power::Twin => "start a second replica",
             Power::FakeSyncs => "fake syncs",
             Power::FlipFile => "flip a bit in a file",
@@ -97,7 +102,7 @@ impl Power {
     }
 
     fn hits_all(self) -> bool {
-        matches!(self, Power::Blackout | Power::RestartOwner)
+        matches!(self, Power::Blackout | Power::RestartOwner | Power::ChangeSeats)
     }
 
     pub fn suits(self, mode: Mode) -> bool {
@@ -133,27 +138,42 @@ pub(crate) struct Nemesis {
     /// The hosts that may fail, and those that may also lie.
     pub victims: Seats,
     pub liars: Seats,
+    /// Whether three seats would still have only one hostile host.
+    may_shrink: bool,
     undos: Vec<(Duration, Undo)>,
     restart_at: BTreeMap<Seat, Duration>,
     old_disks: Vec<(Seat, Disk)>,
-    old_records: Vec<OwnerRecord>,
+    old_owners: Vec<OwnerFiles>,
     ambush: Ambush,
 }
 
 impl Nemesis {
-    pub fn new(powers: Vec<Power>, dice: Dice) -> Self {
-        let (victims, liars, undos, restart_at, old_disks, old_records, ambush) =
-            Default::default();
-        Nemesis { dice, powers, victims, liars, undos, restart_at, old_disks, old_records, ambush }
+    pub fn new(plan: &Plan, dice: Dice) -> Self {
+        let (victims, liars, undos, restart_at, old_disks, old_owners, ambush) = Default::default();
+        let (powers, may_shrink) = (plan.powers.clone(), plan.hostile.len() <= 1);
+        Nemesis {
+            dice,
+            powers,
+            victims,
+            liars,
+            may_shrink,
+            undos,
+            restart_at,
+            old_disks,
+            old_owners,
+            ambush,
+        }
     }
 
     /// Uses one of its powers.
     pub fn strike(&mut self, cluster: &mut Cluster) {
-        let everyone_may_fail = self.victims.len() == cluster.settings.seats;
+        let everyone_may_fail = self.victims == everyone();
         let powers =
             self.powers.iter().copied().filter(|power| everyone_may_fail || !power.hits_all());
         let Some(power) = self.dice.choose(powers) else { return };
         let seats = if power.is_lie() { self.liars } else { self.victims };
+        let seats: Seats =
+            cluster.all_seats().into_iter().filter(|&seat| seats.contains(seat)).collect();
         let coordinator =
             cluster.coordinator().filter(|&seat| seats.contains(seat) && self.dice.percent(40));
         if let Some(seat) = coordinator.or_else(|| self.dice.choose(seats.iter())) {
@@ -165,7 +185,7 @@ impl Nemesis {
     /// Takes copies to roll back to.
     pub fn remember(&mut self, cluster: &mut Cluster) {
         self.old_disks.extend(self.liars.iter().map(|seat| (seat, cluster.disk(seat).clone())));
-        self.old_records.push(cluster.owner_record);
+        self.old_owners.push(cluster.owner_files().clone());
     }
 
     pub fn use_power(&mut self, power: Power, seat: Seat, cluster: &mut Cluster) {
@@ -235,7 +255,7 @@ impl Nemesis {
                 connections.into_iter().for_each(|connection| cluster.hang_up(connection));
             }
             Power::Crash => cluster.crash(seat),
-            Power::CutPower => cluster.cut_power(seat),
+            Power::Unplug => cluster.cut_power(seat),
             Power::Blackout => {
                 cluster.cut_all_power();
                 for liar in self.liars.iter().filter(|_| self.dice.percent(70)).collect::<Vec<_>>()
@@ -251,10 +271,12 @@ impl Nemesis {
             }
             Power::RestartOwner => {
                 cluster.stop_owner();
-                cluster.owner_record =
-                    dice.choose(&self.old_records).copied().unwrap_or(cluster.owner_record);
+                dice.choose(&self.old_owners)
+                    .into_iter()
+                    .for_each(|old| *cluster.owner_files() = old.clone());
                 cluster.start_owner(&[]);
             }
+            Power::ChangeSeats => self.change_seats(cluster),
             Power::AlterArena => {
                 if let Some(Process(id)) = cluster.process(seat) {
                     cluster.processes[&id].memory.alter(dice);
@@ -281,6 +303,33 @@ impl Nemesis {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Keeps the hostile hosts a minority, and replaces only those, since that loses a disk.
+    fn change_seats(&mut self, cluster: &mut Cluster) {
+        let seats = cluster.chartered_seats();
+        let unused = Seat::all(7).filter(|seat| !cluster.all_seats().contains(seat)).take(2);
+        let pair: Seats = (0..2).filter_map(|_| self.dice.choose(seats.iter())).collect();
+        let amendment =
+            match self.dice.choose(self.liars.iter().filter(|&seat| seats.contains(seat))) {
+                Some(liar) if self.dice.percent(25) => Amendment::Replace(liar),
+                _ if seats.len() == 3 => Amendment::Add(unused.collect()),
+                _ => Amendment::Remove(pair),
+            };
+        let is_safe = !matches!(amendment, Amendment::Remove(_)) || self.may_shrink;
+        let is_owner_current = cluster.directory.owner.charter == cluster.directory.latest;
+        if is_safe
+            && is_owner_current
+            && cluster.amend(amendment).is_ok()
+            && let Amendment::Replace(seat) = amendment
+        {
+            let old_hosts = cluster.processes_of(seat.number()).into_iter();
+            self.undos.extend(
+                old_hosts
+                    .map(|process| (cluster.now + self.dice.millis(0..1000), Undo::Kill(process))),
+            );
+            cluster.launch(seat, None);
         }
     }
 
@@ -372,7 +421,23 @@ impl Nemesis {
             }
         }
         cluster.restart_stopped();
+        // A change that was lost with the owner's directory has to be made again.
+        let directory = &cluster.directory;
+        let kept_by = |seat: &Seat| {
+            directory.hosts.get(seat).is_some_and(|files| files.charter == directory.latest)
+        };
+        let mut older =
+            directory.latest.charter().earlier.iter().flat_map(|seating| seating.seats.iter());
+        if directory.owner.charter != directory.latest && !older.all(|seat| kept_by(&seat)) {
+            cluster.directory.owner.charter = cluster.directory.latest.clone();
+            cluster.start_owner(&[]);
+        }
     }
+}
+
+/// Every seat that there is, or may come to be.
+pub(crate) fn everyone() -> Seats {
+    Seat::all(MAX_SEATS.into()).collect()
 }
 
 fn around(seat: Seat, cluster: &Cluster) -> Vec<(u8, u8)> {

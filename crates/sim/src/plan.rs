@@ -61,6 +61,7 @@ fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
             .unwrap_or(usual.frames_per_key),
         request_timeout: Duration::from_millis(tiny(&[700, 1500], 4000) as u64),
         suspect_after: Duration::from_millis(tiny(&[400, 600], 1000) as u64),
+        scrub_pause: Duration::from_millis(tiny(&[300], 60_000) as u64),
         ..usual
     };
     if mode == Mode::FixedView {
@@ -97,7 +98,14 @@ impl Plan {
                 (limits.message_bytes.max(3000), limits.window_bytes.max(8000));
         }
         Plan {
-            settings: Settings { seed, seats, limits, disk_latency, is_traced },
+            settings: Settings {
+                seed,
+                seats,
+                limits,
+                disk_latency,
+                is_traced,
+                ..Settings::default()
+            },
             mode,
             hostile,
             powers,

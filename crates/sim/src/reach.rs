@@ -49,6 +49,8 @@ pub enum Event {
     Checkpoint,
     /// A replica stopped on finding its arena altered.
     TamperingCaught,
+    /// A replica stopped because the cluster had changed to seats without it.
+    Removal,
     /// A host used a power, such as "crash".
     Fault(&'static str),
 }

@@ -4,9 +4,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use recipe_core::{ProtocolKind, Seat, Seats};
+use recipe_replica::owner::Progress;
 
 use crate::dice::Dice;
-use crate::nemesis::{Nemesis, Power};
+use crate::nemesis::{Nemesis, Power, everyone};
 use crate::plan::{Mode, Plan};
 use crate::script::PATIENCE;
 use crate::{Cluster, Guarantee, Op, Reach, Ticket, Trace, Violation};
@@ -39,7 +40,7 @@ pub fn run_traced(protocol: ProtocolKind, seed: u64) -> Run {
 fn perform(protocol: ProtocolKind, seed: u64, is_traced: bool) -> Run {
     let mut dice = Dice::new(!seed);
     let plan = Plan::draw(protocol, seed, is_traced, &mut dice);
-    let nemesis = Nemesis::new(plan.powers.clone(), dice.fork());
+    let nemesis = Nemesis::new(&plan, dice.fork());
     let mut cluster = Cluster::new(protocol, plan.settings);
     cluster.trace.note(0, Duration::ZERO, || {
         format!("{:?}, hostile seats {:?}, {:?}", plan.mode, plan.hostile, plan.settings)
@@ -74,21 +75,20 @@ struct Director {
 
 impl Director {
     fn play(&mut self) -> Result<(), Violation> {
-        let everyone: Seats = self.cluster.all_seats().into_iter().collect();
         self.cluster.start_owner(&[]);
         if self.plan.starts_in_storm {
             // Nobody lies yet: until the first start is over, honest disks may be empty too.
-            self.storm(everyone, Seats::default(), self.plan.storm / 2);
+            self.storm(everyone(), Seats::default(), self.plan.storm / 2);
         }
         self.recover("the cluster did not start")?;
         if self.plan.fillers > 0 {
-            self.cluster.call(self.cluster.seats::<1>()[0], Op::Fill(self.plan.fillers));
+            self.cluster.call(self.cluster.all_seats()[0], Op::Fill(self.plan.fillers));
         }
         if self.plan.mode == Mode::Anarchy {
             self.cluster.stop_owner();
         }
 
-        self.storm(everyone, self.plan.hostile, self.plan.storm);
+        self.storm(everyone(), self.plan.hostile, self.plan.storm);
         if self.plan.mode == Mode::Anarchy {
             self.nemesis.relent(&mut self.cluster);
             self.storm(Seats::default(), Seats::default(), Duration::from_secs(1));
@@ -205,9 +205,19 @@ impl Director {
     fn recover(&mut self, failure: &str) -> Result<(), Violation> {
         self.nemesis.relent(&mut self.cluster);
         self.nemesis.victims = Seats::default();
-        let everyone = self.cluster.all_seats().into_iter().collect();
+        let everyone = self.cluster.chartered_seats();
         loop {
-            if !self.cluster.run_until(|cluster| cluster.is_all_active()) {
+            // A fault may take effect late. And removed seats stop, though a cold start may need them.
+            let is_whole = |cluster: &mut Cluster| {
+                let is_down =
+                    cluster.chartered_seats().iter().any(|seat| cluster.process(seat).is_none());
+                if is_down || matches!(cluster.owner_progress(), Some(Progress::Waiting { .. })) {
+                    cluster.restart_stopped();
+                }
+                cluster.is_all_active()
+                    && (cluster.owner_progress().is_none() || cluster.is_settled())
+            };
+            if !self.cluster.run_until(is_whole) {
                 return Err(self.cluster.stall(failure));
             }
             let views = self.cluster.reach().count(crate::Event::ViewChange);
@@ -227,7 +237,7 @@ impl Director {
     fn siege(&mut self) -> Result<(), Violation> {
         let hostile = self.plan.hostile;
         let honest =
-            self.cluster.all_seats().into_iter().filter(|&seat| !hostile.contains(seat)).collect();
+            self.cluster.chartered_seats().iter().filter(|&seat| !hostile.contains(seat)).collect();
         self.cluster.stop_owner();
         let time = self.dice.millis(300..1500);
         self.storm(hostile, hostile, time);
@@ -245,7 +255,7 @@ impl Director {
     /// Reads the whole store at every seat, once nothing is in flight.
     fn audit(&mut self) -> Result<(), Violation> {
         let failure = "requests did not succeed at the end";
-        let everyone = self.cluster.all_seats().into_iter().collect();
+        let everyone = self.cluster.chartered_seats();
         if !self.cluster.run_until(|cluster| {
             cluster.history.records.iter().all(|record| record.answer.is_some())
         }) {

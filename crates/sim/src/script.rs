@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use recipe_core::{ProtocolKind, Seat, Seats};
-use recipe_replica::owner::{OwnerRecord, Progress};
+use recipe_replica::owner::Progress;
 use recipe_replica::{SeatState, Status};
 
 use crate::cluster::{Machine, Running};
@@ -39,8 +39,14 @@ impl Cluster {
         })
     }
 
+    /// The seats that have hosts, including any that are being removed.
     pub(crate) fn all_seats(&self) -> Vec<Seat> {
-        Seat::all(self.settings.seats).collect()
+        self.directory.hosts.keys().copied().collect()
+    }
+
+    /// The seats of the owner's latest charter.
+    pub fn chartered_seats(&self) -> Seats {
+        self.directory.latest.charter().seats
     }
 
     /// The simulated time.
@@ -74,8 +80,8 @@ impl Cluster {
                 .filter(|status| status.state == SeatState::Active)
                 .map(|status| (status.generation, status.epoch))
         };
-        let first = view(self.seats::<1>()[0]);
-        first.is_some() && self.all_seats().into_iter().all(|seat| view(seat) == first)
+        let views: Vec<_> = self.chartered_seats().iter().map(view).collect();
+        views.iter().all(|view| view.is_some() && *view == views[0])
     }
 
     /// Waits until every seat is active.
@@ -215,9 +221,11 @@ impl Cluster {
         })
     }
 
-    /// The owner's record, to copy or to put back.
-    pub fn owner_record(&mut self) -> &mut OwnerRecord {
-        &mut self.owner_record
+    /// Whether the owner's command sees the cluster serve under its latest charter.
+    pub fn is_settled(&self) -> bool {
+        self.processes
+            .values()
+            .any(|running| matches!(&running.machine, Machine::Owner(owner) if owner.is_settled()))
     }
 }
 

@@ -18,8 +18,8 @@ use std::time::Duration;
 use recipe_core::{Batch, Context, Entry, Index, Protocol, Rank as Term, Seat, Seats};
 use serde::{Deserialize, Serialize};
 
-const HEARTBEAT: Duration = Duration::from_millis(50);
-const ELECTION_TIMEOUT_MS: Range<u64> = 200..350;
+const HEARTBEAT: Duration = Duration::from_millis(70);
+const ELECTION_TIMEOUT_MS: Range<u64> = 200..360;
 
 type Cx<'a> = Context<'a, Raft>;
 
@@ -212,7 +212,7 @@ impl Raft {
         }
         if pre_vote {
             let silence = cx.now() - self.heard_leader_at;
-            return !matches!(self.role, Role::Leader { .. }) && silence >= 3 * HEARTBEAT;
+            return !matches!(self.role, Role::Leader { .. }) && silence >= 2 * HEARTBEAT;
         }
         if *self.voted_for.get_or_insert(to) != to {
             return false;

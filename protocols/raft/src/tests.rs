@@ -143,7 +143,7 @@ fn section_5_4_2_an_old_entry_commits_only_under_a_new_one() {
 fn a_pre_vote_is_refused_while_the_leader_is_heard() {
     let mut member = Member::new();
     assert!(!member.grants(3, 1, true, (0, 0)));
-    member.handle(Event::Tick(3 * HEARTBEAT));
+    member.handle(Event::Tick(2 * HEARTBEAT));
     assert!(member.grants(3, 1, true, (0, 0)));
     assert_eq!(member.raft.coordinator(), Some(seat(1)));
 }

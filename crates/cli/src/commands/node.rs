@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use recipe_core::store::AnonymousArena;
+use recipe_core::store::MappedArena;
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
 use recipe_host::{DataDirectory, Node, SystemClock};
@@ -83,7 +83,7 @@ fn assemble(directory: &ClusterDirectory, id: Seat, protocols: Protocols<'_>) ->
         protocol,
         service: Arc::new(KeyValue),
         entropy: Entropy::from_system(),
-        arena: Box::new(AnonymousArena::new()),
+        arena: Box::new(MappedArena::anonymous()),
         max_frame_bytes: transport.max_frame_bytes(),
         limits: Limits::default(),
     };

@@ -124,7 +124,7 @@ impl ConfigFile {
                 return Err(self.source.error(Some(span), problem));
             }
         }
-        let (found, signed) = (self.seats.len(), charter.seats());
+        let (found, signed) = (self.seats.len(), charter.seats.len());
         if found != signed {
             let problem = format_args!(
                 "it lists {found} seats, but the owner signed for {signed}; {SIGNATURE_NEEDED}"

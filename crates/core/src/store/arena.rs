@@ -1,9 +1,10 @@
 //! Host memory that holds sealed values.
 
+use std::io;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapRaw};
 
 /// Untrusted memory. The store writes only sealed bytes to it, and checks all that it reads.
 ///
@@ -19,19 +20,31 @@ pub trait Arena: Send + Sync {
     fn write(&self, offset: u64, from: &[u8]);
 }
 
-const CHUNK_BYTES: usize = 256 << 20;
-const MAX_CHUNKS: usize = 4096;
+const CHUNK_BYTES: usize = 64 << 20;
+const MAX_CHUNKS: usize = 16 << 10;
 
-/// An arena of up to 1 TiB in anonymous memory, which takes up only the pages that it uses.
-pub struct AnonymousArena {
+type Mapper = dyn Fn(u64, usize) -> io::Result<MmapMut> + Send + Sync;
+
+/// An arena of up to 1 TiB in mapped memory, which grows 64 MiB at a time.
+pub struct MappedArena {
     /// Chunks never move, so readers on other threads need no lock while the arena grows.
     chunks: Box<[OnceLock<MmapRaw>]>,
+    map: Box<Mapper>,
 }
 
-impl AnonymousArena {
-    /// An empty arena.
-    pub fn new() -> Self {
-        AnonymousArena { chunks: (0..MAX_CHUNKS).map(|_| OnceLock::new()).collect() }
+impl MappedArena {
+    /// An arena in anonymous memory, which takes up only the pages that it uses.
+    pub fn anonymous() -> Self {
+        MappedArena::new(|_, length| MmapMut::map_anon(length))
+    }
+
+    /// An arena over whatever `map` maps, such as a file. It is called with the offset and the
+    /// length of each chunk, when that is first needed.
+    pub fn new(map: impl Fn(u64, usize) -> io::Result<MmapMut> + Send + Sync + 'static) -> Self {
+        MappedArena {
+            chunks: (0..MAX_CHUNKS).map(|_| OnceLock::new()).collect(),
+            map: Box::new(map),
+        }
     }
 
     /// The words from `offset` to the end of its chunk, if that is mapped. They are atomic because
@@ -39,7 +52,7 @@ impl AnonymousArena {
     #[allow(unsafe_code)]
     fn words(&self, offset: u64) -> Option<&[AtomicU64]> {
         let chunk = self.chunks.get(usize::try_from(offset / CHUNK_BYTES as u64).ok()?)?.get()?;
-        // SAFETY: the mapping is page-aligned, `CHUNK_BYTES` long, readable and writable, and
+        // SAFETY: `grow` checked that the mapping is aligned and long enough. It is writable, and
         // lives as long as `self`. This is the only way to it, so every access is atomic.
         let words: &[AtomicU64] =
             unsafe { std::slice::from_raw_parts(chunk.as_mut_ptr().cast(), CHUNK_BYTES / 8) };
@@ -47,19 +60,17 @@ impl AnonymousArena {
     }
 }
 
-impl Default for AnonymousArena {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl Arena for AnonymousArena {
+impl Arena for MappedArena {
     fn grow(&self, bytes: u64) -> bool {
         let count = usize::try_from(bytes.div_ceil(CHUNK_BYTES as u64)).unwrap_or(usize::MAX);
         let Some(chunks) = self.chunks.get(..count) else { return false };
-        chunks.iter().filter(|chunk| chunk.get().is_none()).all(|chunk| {
-            let map = MmapOptions::new().len(CHUNK_BYTES).map_anon();
-            map.map(|map| chunk.get_or_init(|| map.into())).is_ok()
+        let unmapped = chunks.iter().rev().take_while(|chunk| chunk.get().is_none()).count();
+        (count - unmapped..count).all(|number| {
+            let map = (self.map)((number * CHUNK_BYTES) as u64, CHUNK_BYTES).ok();
+            let map = map.filter(|map| {
+                map.len() >= CHUNK_BYTES && map.as_ptr().cast::<AtomicU64>().is_aligned()
+            });
+            map.map(|map| chunks[number].get_or_init(|| map.into())).is_some()
         })
     }
 
@@ -102,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_range_may_straddle_chunks_and_end_inside_a_word() {
-        let arena = AnonymousArena::new();
+        let arena = MappedArena::anonymous();
         assert!(arena.grow(CHUNK_BYTES as u64 + 64));
         let bytes: Vec<u8> = (1..=45).collect();
         arena.write(CHUNK_BYTES as u64 - 16, &bytes);
@@ -113,6 +124,6 @@ mod tests {
 
     #[test]
     fn it_refuses_to_outgrow_its_limit() {
-        assert!(!AnonymousArena::new().grow((CHUNK_BYTES * MAX_CHUNKS) as u64 + 1));
+        assert!(!MappedArena::anonymous().grow((CHUNK_BYTES * MAX_CHUNKS) as u64 + 1));
     }
 }

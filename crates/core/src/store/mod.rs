@@ -11,11 +11,11 @@
 //! ```
 //! use recipe_core::Entropy;
 //! use recipe_core::cipher::Secret;
-//! use recipe_core::store::{AnonymousArena, Store, StoreError};
+//! use recipe_core::store::{MappedArena, Store, StoreError};
 //!
 //! let mut entropy = Entropy::from_system();
 //! let page_key = Secret::generate(&mut entropy);
-//! let mut store = Store::new(Box::new(AnonymousArena::new()), &page_key, &mut entropy);
+//! let mut store = Store::new(Box::new(MappedArena::anonymous()), &page_key, &mut entropy);
 //!
 //! store.writer(1).set(b"colour", b"red")?;
 //! let before = store.snapshot();
@@ -45,7 +45,7 @@ mod writer;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use arena::{AnonymousArena, Arena};
+pub use arena::{Arena, MappedArena};
 pub use contents::{Contents, Value};
 pub use page::{Page, PageId};
 pub use staging::Staging;

@@ -15,6 +15,13 @@ pub struct Staging {
     abandonment: mpsc::Sender<Vec<Sealed>>,
 }
 
+impl Staging {
+    /// How many pages it holds.
+    pub fn page_count(&self) -> usize {
+        self.pages.len()
+    }
+}
+
 impl Drop for Staging {
     fn drop(&mut self) {
         // This fails only if the store is gone, and its space with it.

@@ -87,7 +87,7 @@ fn stage_pages<'a>(store: &mut Store, pages: impl Iterator<Item = Page<'a>>) -> 
 #[test]
 fn it_behaves_like_a_map_through_splits_and_rekeying() {
     let audit = NonceAudit::begin();
-    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
     churn(&mut store, &mut model, 1..20_000);
     assert_holds(&store, &model);
     assert!(store.pages().count() > 8);
@@ -147,7 +147,7 @@ fn a_full_arena_and_an_oversized_value_change_nothing() {
 
 #[test]
 fn snapshots_keep_their_moment_whatever_order_they_are_dropped_in() {
-    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
     let mut random = Entropy::dangerous_from_seed(1);
     let mut pinned = Vec::new();
     for round in 0..40 {
@@ -163,7 +163,7 @@ fn snapshots_keep_their_moment_whatever_order_they_are_dropped_in() {
 
 #[test]
 fn readers_on_other_threads_run_beside_the_writer() {
-    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
     std::thread::scope(|scope| {
         for round in 0..8 {
             let (snapshot, then) = (store.snapshot(), model.clone());
@@ -188,8 +188,8 @@ fn space_is_reused_even_under_a_snapshot() {
 #[test]
 fn changed_pages_alone_bring_a_store_up_to_date() {
     for (behind, ahead) in [(1, 3000), (500, 3000), (2995, 3000)] {
-        let (mut source, mut model) = (store_over(AnonymousArena::new()), Model::new());
-        let mut copy = store_over(AnonymousArena::new());
+        let (mut source, mut model) = (store_over(MappedArena::anonymous()), Model::new());
+        let mut copy = store_over(MappedArena::anonymous());
         churn(&mut source, &mut model, 1..ahead);
         churn(&mut copy, &mut Model::new(), 1..behind);
         let staging =
@@ -203,9 +203,9 @@ fn changed_pages_alone_bring_a_store_up_to_date() {
 
 #[test]
 fn pages_that_do_not_fit_change_nothing() {
-    let mut source = store_over(AnonymousArena::new());
+    let mut source = store_over(MappedArena::anonymous());
     churn(&mut source, &mut Model::new(), 1..2000);
-    let (mut store, mut model) = (store_over(AnonymousArena::new()), Model::new());
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
     churn(&mut store, &mut model, 1..10);
 
     let with_a_gap = stage_pages(&mut store, source.pages().skip(1));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
 use recipe_core::Entropy;
 use rustls::crypto::CryptoProvider;
-use rustls::crypto::ring::cipher_suite;
+use rustls::crypto::ring::{cipher_suite, kx_group};
 use rustls::pki_types::{PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::time_provider::TimeProvider;
@@ -47,7 +47,9 @@ pub(super) fn configure(
         cipher_suite::TLS13_AES_256_GCM_SHA384,
         cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
     ];
-    let provider = Arc::new(CryptoProvider { cipher_suites, ..defaults });
+    // The default order starts with P-384, which costs milliseconds a handshake.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let provider = Arc::new(CryptoProvider { cipher_suites, kx_groups, ..defaults });
 
     let mut roots = RootCertStore::empty();
     roots.add(secrets.client_root.clone().into())?;

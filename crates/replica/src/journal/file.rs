@@ -5,7 +5,8 @@
 //! | `RECIPE\0\0` | a fixed marker, 8 bytes |
 //! | format version, 32 bits | length of the payload, 32 bits |
 //! | cluster id, 16 bytes | the payload, encrypted |
-//! | random salt, 32 bytes | its tag, 16 bytes |
+//! | name of the storage secret, 8 bytes | its tag, 16 bytes |
+//! | random salt, 24 bytes | |
 //! | SHA-256 of the above, first 8 bytes | |
 //!
 //! Numbers are little-endian. The key comes from the storage secret, the header, and the file's
@@ -43,6 +44,12 @@ fn checksum(fields: &[u8]) -> [u8; 8] {
 pub(crate) struct Vault {
     pub cluster: ClusterId,
     pub secret: Secret,
+    /// Secrets that were rotated out. They open files, and seal none.
+    pub former: Vec<Secret>,
+}
+
+fn name_of(secret: &Secret) -> [u8; 8] {
+    checksum(&secret.derive(&[b"name"]))
 }
 
 struct FileKeys {
@@ -52,11 +59,11 @@ struct FileKeys {
 }
 
 impl FileKeys {
-    fn new(vault: &Vault, header: &Header, file: FileName) -> Self {
+    fn new(secret: &Secret, header: &Header, file: FileName) -> Self {
         let label =
             [header, &[u8::from(file.kind == FileKind::Journal)][..], &file.number.to_le_bytes()]
                 .concat();
-        FileKeys { secret: vault.secret.clone(), label, latest: None }
+        FileKeys { secret: secret.clone(), label, latest: None }
     }
 
     fn cipher(&mut self, offset: u64) -> &Cipher {
@@ -68,7 +75,7 @@ impl FileKeys {
 }
 
 /// Seals records into a new file.
-pub(super) struct FileWriter {
+pub(crate) struct FileWriter {
     pub file: FileName,
     keys: FileKeys,
     /// Where `unwritten` goes.
@@ -78,11 +85,22 @@ pub(super) struct FileWriter {
 
 impl FileWriter {
     pub fn new(file: FileName, vault: &Vault, entropy: &mut Entropy) -> Self {
-        let mut bytes =
-            [&MAGIC[..], &VERSION.to_le_bytes(), &vault.cluster.0, &entropy.bytes::<32>()].concat();
+        let mut bytes = [
+            &MAGIC[..],
+            &VERSION.to_le_bytes(),
+            &vault.cluster.0,
+            &name_of(&vault.secret),
+            &entropy.bytes::<24>(),
+        ]
+        .concat();
         bytes.extend(checksum(&bytes));
         let header = bytes.first_chunk().expect("the fields fill a header");
-        FileWriter { file, keys: FileKeys::new(vault, header, file), offset: 0, unwritten: bytes }
+        FileWriter {
+            file,
+            keys: FileKeys::new(&vault.secret, header, file),
+            offset: 0,
+            unwritten: bytes,
+        }
     }
 
     /// Adds a record with whatever `fill` appends, unless that is nothing.
@@ -115,15 +133,21 @@ impl FileWriter {
         self.offset + self.unwritten.len() as u64
     }
 
-    pub fn write(&mut self) -> DiskRequest {
+    /// The bytes that have not been taken yet, and where they go.
+    pub fn take(&mut self) -> (u64, Vec<u8>) {
         let (offset, bytes) = (self.offset, std::mem::take(&mut self.unwritten));
         self.offset += bytes.len() as u64;
+        (offset, bytes)
+    }
+
+    pub fn write(&mut self) -> DiskRequest {
+        let (offset, bytes) = self.take();
         DiskRequest::Write { file: self.file, offset, bytes }
     }
 }
 
 /// Opens a file's records as its bytes come in, up to the first that does not verify.
-pub(super) struct FileReader {
+pub(crate) struct FileReader {
     pub file: FileName,
     keys: Option<FileKeys>,
     /// Where `buffer` came from.
@@ -132,6 +156,8 @@ pub(super) struct FileReader {
     ended: bool,
     /// Where the records stopped, and whether one was begun after that.
     stop: Option<(u64, bool)>,
+    pub has_former_key: bool,
+    pub has_unknown_key: bool,
 }
 
 impl FileReader {
@@ -143,6 +169,8 @@ impl FileReader {
             buffer: BytesMut::new(),
             ended: false,
             stop: None,
+            has_former_key: false,
+            has_unknown_key: false,
         }
     }
 
@@ -201,7 +229,14 @@ impl FileReader {
         } else if cluster != vault.cluster {
             return Err(Failure::ForeignFile { file, cluster });
         }
-        self.keys = Some(FileKeys::new(vault, &header, file));
+        let mut secrets = [&vault.secret].into_iter().chain(&vault.former).enumerate();
+        match secrets.find(|(_, secret)| fields.starts_with(&name_of(secret))) {
+            Some((age, secret)) => {
+                (self.keys, self.has_former_key) =
+                    (Some(FileKeys::new(secret, &header, file)), age > 0);
+            }
+            None => (self.stop, self.has_unknown_key) = (Some((0, true)), true),
+        }
         Ok(())
     }
 

@@ -13,8 +13,7 @@ use recipe_core::{Entropy, Index, Position};
 use serde::{Deserialize, Serialize};
 
 pub use self::disk::{DiskReply, DiskRequest, FileKind, FileName};
-use self::file::FileWriter;
-pub(crate) use self::file::Vault;
+pub(crate) use self::file::{FileReader, FileWriter, Vault};
 use self::recovery::Ledger;
 pub(crate) use self::recovery::Recovery;
 use crate::state::{Basis, Export, State};
@@ -88,8 +87,9 @@ impl Journal {
 
     /// The state took on pages from a peer.
     pub fn note_jump(&mut self, basis: Basis) {
-        self.jumped =
-            Some(self.jumped == Some(true) || basis == Basis::Nothing || self.damage().is_some());
+        self.jumped = Some(
+            self.jumped == Some(true) || basis == Basis::Nothing || self.ledger.needs_replacing(),
+        );
     }
 
     /// Whether entries have to wait for a checkpoint before they can be synced.
@@ -110,8 +110,8 @@ impl Journal {
 
     /// Starts whatever writes are due.
     pub fn step(&mut self, state: &mut State, counters: &mut Counters) -> Result<(), StoreError> {
-        // Damaged files are left as they are until there is something new to keep.
-        if self.damage().is_some()
+        // Such files are left as they are until there is something new to keep.
+        if self.ledger.needs_replacing()
             && !self.is_blocked()
             && state.log.synced() < state.log.last_index()
         {
@@ -119,7 +119,9 @@ impl Journal {
         }
         let is_long = self.ledger.journal_bytes
             > self.limits.journal_bytes.max(state.store.payload_bytes() / 2);
-        if self.draft.is_none() && (self.jumped.is_some() || is_long && self.damage().is_none()) {
+        if self.draft.is_none()
+            && (self.jumped.is_some() || is_long && !self.ledger.needs_replacing())
+        {
             self.begin_checkpoint(state);
         }
         if !self.is_syncing && !self.is_blocked() && self.write_entries(&mut state.log) {
@@ -231,7 +233,7 @@ impl Journal {
         ledger.checkpointed = Some(applied);
         ledger.partial_bytes += writer.file_bytes();
         if is_whole {
-            (ledger.partial_bytes, ledger.damage) = (0, None);
+            ledger.start_afresh();
         }
         let number = writer.file.number;
         ledger.files.retain(|&file| file != writer.file);

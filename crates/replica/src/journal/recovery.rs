@@ -24,6 +24,20 @@ pub(super) struct Ledger {
     pub(super) journal_bytes: u64,
     /// What is wrong with the files, if they lack something that was synced.
     pub(super) damage: Option<String>,
+    /// Whether any file that counts is sealed under a secret that was rotated out.
+    pub(super) has_former_key: bool,
+}
+
+impl Ledger {
+    /// Notes a whole checkpoint.
+    pub fn start_afresh(&mut self) {
+        (self.partial_bytes, self.damage, self.has_former_key) = (0, None, false);
+    }
+
+    /// Whether the journal must not carry on from these files.
+    pub fn needs_replacing(&self) -> bool {
+        self.damage.is_some() || self.has_former_key
+    }
 }
 
 pub(crate) struct Recovery {
@@ -52,7 +66,7 @@ impl Recovery {
     }
 
     fn read_bytes(&self) -> usize {
-        4 * self.limits.message_bytes
+        (4 * self.limits.message_bytes).max(1024)
     }
 
     /// Takes the reply to the last request, and returns the next request.
@@ -136,7 +150,7 @@ impl Recovery {
         self.ledger.partial_bytes += reader.bytes_read();
         if is_whole {
             // Earlier files no longer matter, whatever shape they are in.
-            (self.ledger.partial_bytes, self.ledger.damage) = (0, None);
+            self.ledger.start_afresh();
         }
         self.ledger.checkpointed = Some(self.state.applied);
         (self.latest_checkpoint, self.import) = (reader.file.number, None);
@@ -147,8 +161,14 @@ impl Recovery {
         if reader.file.kind == FileKind::Journal {
             self.ledger.journal_bytes += reader.bytes_read();
         }
-        if self.import.is_some() || reader.is_damaged() {
-            self.note_damage(format!("{} is damaged at byte {}", reader.file, reader.stopped_at()));
+        self.ledger.has_former_key |= reader.has_former_key;
+        let (file, offset) = (reader.file, reader.stopped_at());
+        if reader.has_unknown_key {
+            self.note_damage(format!("{file} is sealed under a key that is no longer in use"));
+        } else if let Some(page) = self.import.as_ref().and_then(Import::next_page) {
+            self.note_damage(format!("{file} is damaged at byte {offset}, in page {page}"));
+        } else if self.import.is_some() || reader.is_damaged() {
+            self.note_damage(format!("{file} is damaged at byte {offset}"));
         }
     }
 

@@ -11,7 +11,7 @@ use recipe_core::ViewId;
 use recipe_core::shield::{OVERHEAD_BYTES, Receiver, Rejection, Sender};
 use serde::{Deserialize, Serialize};
 
-const FIRST_RESEND: Duration = Duration::from_millis(80);
+const FIRST_RESEND: Duration = Duration::from_millis(100);
 const SLOWEST_RESEND: Duration = Duration::from_millis(640);
 
 /// Messages that wait to be sealed.

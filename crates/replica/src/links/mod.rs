@@ -1,5 +1,6 @@
 //! Shielded channels to every admitted party.
 
+mod charter;
 mod greeting;
 mod lane;
 mod link;
@@ -13,13 +14,15 @@ use recipe_core::shield::{Header, Rejection};
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, Seat, ViewId};
 
+pub(crate) use self::charter::Edition;
 use self::greeting::{Greeter, Greeting};
 pub(crate) use self::lane::Outbox;
 pub(crate) use self::link::Link;
 use crate::wire::{self, Control};
 use crate::{Counters, Limits, SetupError};
 
-const MIN_FRAME_BYTES: usize = 2048;
+/// A report of 15 seats, with two views that each carry a charter, fits in this.
+const MIN_FRAME_BYTES: usize = 4096;
 /// The owner may run several commands at once.
 const MAX_OWNER_LINKS: usize = 8;
 const FORGET_OWNER_AFTER: Duration = Duration::from_secs(5);
@@ -43,6 +46,10 @@ pub(crate) struct Links {
     greeter: Greeter,
     links: Vec<Link>,
     view: ViewId,
+    /// Whether the charter is known to have been announced by a view.
+    is_announced: bool,
+    /// Whether the host has yet to be given the charter.
+    is_charter_new: bool,
     /// Each party's latest refusal, so that it is logged once.
     refusals: BTreeMap<Party, AdmissionError>,
 }
@@ -58,7 +65,14 @@ impl Links {
             return Err(SetupError::FrameSize(frame_bytes));
         }
         let greeter = Greeter::new(admission, limits, frame_bytes, entropy);
-        Ok(Links { greeter, links: Vec::new(), view: ViewId::default(), refusals: BTreeMap::new() })
+        Ok(Links {
+            greeter,
+            links: Vec::new(),
+            view: ViewId::default(),
+            is_announced: false,
+            is_charter_new: false,
+            refusals: BTreeMap::new(),
+        })
     }
 
     pub fn admission(&self) -> &Admission {
@@ -79,7 +93,7 @@ impl Links {
         }
     }
 
-    fn find(&mut self, party: Party, id: u64) -> Option<&mut Link> {
+    pub fn find(&mut self, party: Party, id: u64) -> Option<&mut Link> {
         self.all().find(|link| (link.peer, link.id) == (party, id))
     }
 
@@ -130,6 +144,15 @@ impl Links {
         };
         let message = link.receive(header.channel.lane, frame, route, now)?;
         let peer = Peer { party, incarnation: link.incarnation, link: link.id };
+        match &message {
+            Some(Control::Starting { edition, .. } | Control::Report(edition, _)) => {
+                self.share_charter(peer, *edition)
+            }
+            Some(Control::Charter { charter, is_announced }) => {
+                self.adopt_charter((**charter).clone(), *is_announced)
+            }
+            _ => {}
+        }
         Ok(message.map(|message| Arrival::Control(peer, message)))
     }
 
@@ -178,9 +201,7 @@ impl Links {
             .retain(|link| link.peer != Party::Owner || now - link.heard_at < FORGET_OWNER_AFTER);
         self.greeter.tick(now);
         let me = self.admission().party();
-        for seat in
-            self.admission().charter().seat_set().iter().filter(|&seat| Party::Seat(seat) > me)
-        {
+        for seat in self.listed_seats().iter().filter(|&seat| Party::Seat(seat) > me) {
             if self.seat(seat).is_none()
                 && let Err(error) = self.greeter.greet(seat, None, now)
             {

@@ -1,49 +1,23 @@
-//! The cold start, as a state machine without I/O.
+//! The cold start: beginning a new generation when the cluster has no live majority.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use recipe_attestation::{Admission, Incarnation, Party, Platform, SignedCharter};
-use recipe_core::transport::Route;
-use recipe_core::{Entropy, Position, Seat, Seats, ViewId, quorum};
+use recipe_attestation::Seating;
+use recipe_core::{Seat, Seats, ViewId};
 
+use super::Steward;
+use super::roll::Heard;
 use super::verdict::{Refusal, judge};
-use super::{OwnerKeys, OwnerRecord};
-use crate::clock::Timer;
-use crate::links::{Arrival, Links};
-use crate::secrets::Secrets;
 use crate::views::{Halt, Report, View, Voter};
-use crate::wire::Control;
-use crate::{Clock, Counters, Limits, SetupError};
+use crate::wire::{self, Control};
 
-const REPEAT_INTERVAL: Duration = Duration::from_millis(100);
-const SILENT_AFTER: Duration = Duration::from_secs(1);
 /// How long a cluster with a majority of voters is left to mend itself.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// How often the record follows a cluster that is serving.
-const RECORD_INTERVAL: Duration = Duration::from_secs(1);
+/// How long another run of the owner's gets to finish its cold start.
+const YIELD_FOR: Duration = Duration::from_secs(2);
 
-/// What a [`ColdStart`] is made from.
-pub struct OwnerSetup {
-    /// The owner's secrets.
-    pub keys: OwnerKeys,
-    /// The cluster's configuration.
-    pub charter: SignedCharter,
-    /// What the owner remembers.
-    pub record: OwnerRecord,
-    /// Checks the replicas' evidence.
-    pub platform: Arc<dyn Platform>,
-    /// Seats not to wait for. Each counts as a fault.
-    pub without: Seats,
-    /// Randomness.
-    pub entropy: Entropy,
-    /// The largest frame that the transport carries.
-    pub max_frame_bytes: usize,
-}
-
-/// How far a cold start has got.
+/// How the cluster stands, as its owner sees it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// The cluster does not serve, and cannot be started until these seats answer.
@@ -62,9 +36,8 @@ pub enum Progress {
     Refused(Refusal),
 }
 
-enum Phase {
+pub(super) enum Phase {
     Watching,
-    /// Another run of the owner's is starting the cluster, and gets time to finish.
     Yielding {
         until: Duration,
     },
@@ -75,114 +48,44 @@ enum Phase {
     Beginning(View),
 }
 
-struct Heard {
-    incarnation: Incarnation,
-    report: Report,
-    at: Duration,
-}
-
-/// Attests the replicas, gives them the cluster's secrets, and begins a new generation whenever the
-/// cluster has no live majority. It leaves a live cluster alone.
-///
-/// Drive it like a [`Replica`](crate::Replica), but after each [`step`](Self::step) durably store
-/// what [`poll_record`](Self::poll_record) returns before sending any frame.
-pub struct ColdStart {
-    links: Links,
-    secrets: Secrets,
-    seats: Seats,
-    required: Seats,
-    timer: Timer,
-    now: Duration,
-    unix: Duration,
-    counters: Counters,
-    heard: BTreeMap<Seat, Heard>,
-    phase: Phase,
-    progress: Progress,
-    /// When the cluster last served, or a generation was last begun.
-    hopeful_at: Duration,
-    repeat_at: Duration,
-    record: OwnerRecord,
-    stored: OwnerRecord,
-    store_at: Duration,
-}
-
-impl ColdStart {
-    /// Starts looking for the seats.
-    pub fn new(setup: OwnerSetup, clock: Clock) -> Result<Self, SetupError> {
-        let OwnerSetup { keys, charter, record, platform, without, mut entropy, max_frame_bytes } =
-            setup;
-        let seats = charter.charter().seat_set();
-        let required = without.iter().fold(seats, Seats::without);
-        let admission =
-            Admission::new(charter, platform, Party::Owner, keys.signing, &mut entropy)?;
-        let mut start = ColdStart {
-            links: Links::new(admission, Limits::default(), max_frame_bytes, entropy)?,
-            secrets: keys.secrets,
-            seats,
-            required,
-            timer: Timer::new(clock),
-            now: Duration::ZERO,
-            unix: clock.unix,
-            counters: Counters::default(),
-            heard: BTreeMap::new(),
-            phase: Phase::Watching,
-            progress: Progress::Waiting { missing: required },
-            hopeful_at: Duration::ZERO,
-            repeat_at: Duration::ZERO,
-            record,
-            stored: record,
-            store_at: Duration::ZERO,
-        };
-        start.handle_tick(clock);
-        Ok(start)
-    }
-
-    /// Tells the time. Call it every [`TICK`](crate::TICK).
-    pub fn handle_tick(&mut self, clock: Clock) {
-        (self.now, self.unix) = (self.timer.advance(clock), clock.unix);
-        self.heard.retain(|_, heard| self.now - heard.at < SILENT_AFTER);
-        self.links.tick(self.now, &mut self.counters);
-    }
-
-    /// Takes a frame from the transport.
-    pub fn handle_frame(&mut self, route: Route, frame: &[u8]) {
-        let arrival = self.links.handle_frame(route, frame, self.now, &mut self.counters);
-        let Some(Arrival::Control(peer, message)) = arrival else { return };
-        let Party::Seat(seat) = peer.party else { return };
-        match message {
-            Control::Report(report) => {
-                self.heard.insert(
-                    seat,
-                    Heard { incarnation: peer.incarnation, report: *report, at: self.now },
-                );
-            }
-            Control::Starting { has_secrets } => {
-                self.heard.remove(&seat);
-                if !has_secrets {
-                    self.links.reply(peer, &Control::Secrets(Box::new(self.secrets.clone())));
-                }
-            }
-            _ => {}
+impl Phase {
+    /// What the seats are told, again and again.
+    pub fn order(&self) -> Option<Control> {
+        match self {
+            Phase::Watching | Phase::Yielding { .. } => None,
+            &Phase::Halting { generation } => Some(Control::Halt { generation }),
+            Phase::Beginning(view) => Some(Control::Begin(view.clone())),
         }
     }
+}
 
-    /// Does the work that the inputs call for.
-    pub fn step(&mut self) {
-        self.progress = match self.phase {
+impl Steward {
+    pub(super) fn advance(&mut self) -> Progress {
+        self.record.settled = self.record.settled.max(self.roll.settled(self.links.charter()));
+        match self.phase {
             Phase::Halting { generation } => self.halt(generation),
             Phase::Yielding { until } if self.now < until => Progress::Starting,
             _ => self.watch(),
-        };
-        if self.now >= self.repeat_at {
-            self.repeat_at = self.now + REPEAT_INTERVAL;
-            let message = match &self.phase {
-                // This says nothing new, but a replica that has restarted disowns it.
-                Phase::Watching | Phase::Yielding { .. } => Control::Starting { has_secrets: true },
-                &Phase::Halting { generation } => Control::Halt { generation },
-                Phase::Beginning(view) => Control::Begin(view.clone()),
-            };
-            self.links.all().for_each(|link| link.send(&message));
         }
+    }
+
+    /// The seatings that the cluster may have: the one last seen in force, and all later ones.
+    pub(super) fn seatings(&self) -> Vec<Seating> {
+        let charter = self.links.charter();
+        let settled = self.record.settled.min(charter.version);
+        charter.seatings().filter(|seating| seating.version >= settled).collect()
+    }
+
+    fn required(&self) -> Seats {
+        let seats = self.seatings().into_iter().flat_map(|seating| seating.seats.iter());
+        seats.filter(|&seat| !self.without.contains(seat)).collect()
+    }
+
+    /// A seat whose disk holds a later charter counts once we have that too.
+    fn missing(&self) -> Seats {
+        let is_heard =
+            |seat| self.roll.get(seat).is_some_and(|heard| heard.edition <= self.links.edition());
+        self.required().iter().filter(|&seat| !is_heard(seat)).collect()
     }
 
     fn enter(&mut self, phase: Phase) -> Progress {
@@ -190,68 +93,29 @@ impl ColdStart {
         Progress::Starting
     }
 
-    fn missing(&self) -> Seats {
-        self.required.iter().filter(|seat| !self.heard.contains_key(seat)).collect()
-    }
-
-    /// The seats for which `test` holds in one view, if they are a quorum.
-    fn quorum_where(&self, test: impl Fn(&View, Seat, &Heard) -> bool) -> Option<Seats> {
-        let views = self.heard.values().filter_map(|heard| heard.report.view.as_ref());
-        let mut groups = views.map(|view| {
-            self.heard
-                .iter()
-                .filter(|&(&seat, heard)| test(view, seat, heard))
-                .map(|(&seat, _)| seat)
-                .collect::<Seats>()
-        });
-        groups.find(|group| group.len() >= quorum(self.seats.len()))
-    }
-
     fn watch(&mut self) -> Progress {
-        let serving = self.quorum_where(|view, _, Heard { report, .. }| {
-            report.view_id() == Some(view.id)
-                && report.condition.is_running
-                && report.condition.coordinator.is_some()
-        });
-        let voting = self.quorum_where(|view, seat, heard| {
-            let generation = heard.report.view_id().map(|known| known.generation);
-            generation == Some(view.id.generation) && view.voter(seat, heard.incarnation).is_some()
-        });
-        let is_begun = match &self.phase {
-            Phase::Beginning(view) => {
-                let awaits = |&(&seat, heard): &(&Seat, &Heard)| {
-                    view.voter(seat, heard.incarnation).is_some()
-                        && heard.report.generation() == view.id.generation
-                };
-                self.heard.iter().filter(awaits).count() >= view.quorum()
-            }
-            _ => false,
-        };
+        let is_begun = matches!(&self.phase, Phase::Beginning(view) if self.roll.can_begin(view));
         // A seat that an interrupted cold start has halted rejoins only through another one.
-        let latest_view = self
-            .heard
-            .values()
-            .filter_map(|heard| heard.report.view_id())
-            .max()
-            .unwrap_or_default();
-        let is_stranded = |heard: &Heard| {
-            heard.report.halt.is_some_and(|halt| halt.generation > latest_view.generation)
-        };
-        let has_stranded = !is_begun && self.heard.values().any(is_stranded);
+        let has_stranded = !is_begun && self.may_start && self.roll.has_stranded(self.required());
         let missing = self.missing();
 
-        if let Some(serving) = serving.filter(|_| !has_stranded || !missing.is_empty()) {
-            let applied =
-                serving.iter().map(|seat| self.heard[&seat].report.progress.applied).max();
-            self.record.seen = self.record.seen.max(applied);
+        if let Some((view, serving)) =
+            self.roll.serving().filter(|_| !has_stranded || !missing.is_empty())
+        {
+            let applied = serving
+                .iter()
+                .filter_map(|seat| self.roll.get(seat))
+                .map(|heard| heard.report.progress.applied);
+            self.record.seen = self.record.seen.max(applied.max());
+            self.record.served_under = Some(self.links.charter().owner);
             self.hopeful_at = self.now;
-            return Progress::Serving { absent: serving.iter().fold(self.seats, Seats::without) };
+            return Progress::Serving { absent: serving.iter().fold(view.seats, Seats::without) };
         }
-        let may_mend = is_begun || voting.is_some() && !has_stranded;
+        let may_mend = is_begun || self.roll.has_majority_of_voters() && !has_stranded;
         if may_mend && self.now - self.hopeful_at < PATIENCE {
             return Progress::Starting;
         }
-        if !missing.is_empty() {
+        if !missing.is_empty() || !self.may_start {
             return Progress::Waiting { missing };
         }
         if let Err(refusal) = self.verdict(|_| true) {
@@ -259,20 +123,24 @@ impl ColdStart {
         }
         // The date keeps a stale copy of the record from taking a generation that a host is hiding.
         let known = self
-            .heard
-            .values()
-            .map(|heard| heard.report.generation())
+            .roll
+            .iter()
+            .map(|(_, heard)| heard.report.generation())
             .fold(self.record.generation, u64::max);
         self.record.generation = (known + 1).max(self.unix.as_millis() as u64);
-        self.store_at = self.now;
         self.enter(Phase::Halting { generation: self.record.generation })
     }
 
-    fn verdict(&self, counts: impl Fn(&Report) -> bool) -> Result<(Seat, Position), Refusal> {
-        let reports = self.heard.iter().filter(|(_, heard)| counts(&heard.report));
+    fn verdict(&self, counts: impl Fn(&Report) -> bool) -> Result<Seat, Refusal> {
+        let reports = self
+            .roll
+            .iter()
+            .map(|(seat, heard)| (seat, &heard.report))
+            .filter(|(_, report)| counts(report));
         judge(
-            self.seats,
-            &reports.map(|(&seat, heard)| (seat, &heard.report)).collect(),
+            &self.seatings(),
+            self.links.charter().durability,
+            &reports.collect(),
             self.record.seen,
         )
     }
@@ -281,59 +149,56 @@ impl ColdStart {
         let ours = Some(Halt { generation, owner: self.links.admission().incarnation() });
         let is_halted = |report: &Report| report.halt == ours;
         if self
-            .heard
-            .values()
-            .any(|heard| !is_halted(&heard.report) && heard.report.generation() >= generation)
+            .roll
+            .iter()
+            .any(|(_, heard)| !is_halted(&heard.report) && heard.report.generation() >= generation)
         {
-            self.phase = Phase::Yielding { until: self.now + 2 * SILENT_AFTER };
-            return Progress::Starting;
+            return self.enter(Phase::Yielding { until: self.now + YIELD_FOR });
         }
         let missing = self.missing();
         if !missing.is_empty() {
             return Progress::Waiting { missing };
         }
-        if !self.required.iter().all(|seat| is_halted(&self.heard[&seat].report)) {
+        let halted: BTreeMap<Seat, &Heard> =
+            self.roll.iter().filter(|(_, heard)| is_halted(&heard.report)).collect();
+        let has_news = halted.values().any(|heard| heard.edition > self.links.edition());
+        if has_news || !self.required().iter().all(|seat| halted.contains_key(&seat)) {
             return Progress::Starting;
         }
-        let (source, start) = match self.verdict(is_halted) {
-            Ok(verdict) => verdict,
-            Err(refusal) => return Progress::Refused(refusal),
-        };
-        let id = ViewId { generation, epoch: start.view.epoch + 1 };
-        let halted = self.heard.iter().filter(|(_, heard)| is_halted(&heard.report));
-        let voters: BTreeMap<_, _> = halted
+        match self.verdict(is_halted) {
+            Ok(source) => {
+                self.enter(Phase::Beginning(self.first_view(generation, source, &halted)))
+            }
+            Err(refusal) => Progress::Refused(refusal),
+        }
+    }
+
+    fn first_view(&self, generation: u64, source: Seat, halted: &BTreeMap<Seat, &Heard>) -> View {
+        let Report { progress, condition, .. } = &halted[&source].report;
+        let id = ViewId { generation, epoch: progress.end.view.epoch + 1 };
+        // The seats are those that the highest log has got to. If there are later ones, the cluster
+        // changes to them by itself.
+        let seatings = self.seatings();
+        let reached = seatings.iter().rfind(|seating| seating.version <= condition.seated);
+        let Seating { version: seated, seats } = *reached.unwrap_or(&seatings[0]);
+
+        let voters = halted.iter().filter(|&(&seat, _)| seats.contains(seat));
+        let voters: BTreeMap<_, _> = voters
             .map(|(&seat, heard)| {
                 (seat, Voter { incarnation: heard.incarnation, admitted: id.epoch })
             })
             .collect();
-        let active = voters.keys().copied().collect();
-        self.enter(Phase::Beginning(View {
+        let active: Seats = voters.keys().copied().collect();
+        View {
             id,
-            seats: self.seats,
+            seats,
             voters,
             active,
-            coordinator: source,
-            start,
-        }))
-    }
-
-    /// The record, if it has changed and should be stored.
-    pub fn poll_record(&mut self) -> Option<OwnerRecord> {
-        let is_due = self.now >= self.store_at
-            || self.record.seen.map(|seen| seen.view) != self.stored.seen.map(|seen| seen.view);
-        (is_due && self.record != self.stored).then(|| {
-            (self.stored, self.store_at) = (self.record, self.now + RECORD_INTERVAL);
-            self.record
-        })
-    }
-
-    /// The next frame for the transport.
-    pub fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
-        self.links.poll_frame()
-    }
-
-    /// How far it has got.
-    pub fn progress(&self) -> Progress {
-        self.progress.clone()
+            coordinator: active.iter().min_by_key(|&seat| seat != source).unwrap_or(source),
+            start: progress.end,
+            seated,
+            announced: self.links.charter().version,
+            announcement: Some(wire::encode(self.links.admission().signed_charter()).into()),
+        }
     }
 }

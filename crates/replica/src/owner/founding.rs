@@ -1,11 +1,11 @@
 //! Making a new cluster's keys.
 
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
-use recipe_attestation::{BadSignature, Charter, ClusterId, SignedCharter, SigningKey};
+use recipe_attestation::{BadSignature, Charter, ClusterId, Durability, SignedCharter, SigningKey};
 use recipe_core::cipher::Secret;
 use recipe_core::{Entropy, MAX_SEATS, Seat};
 
-use super::OwnerKeys;
+use super::{OwnerKeys, OwnerRecord};
 use crate::secrets::{Authority, CertificateKeys, Secrets};
 
 /// Why no cluster was made.
@@ -40,6 +40,8 @@ pub struct ClientFiles {
 pub struct NewCluster {
     /// For the owner alone.
     pub keys: OwnerKeys,
+    /// For the owner too.
+    pub record: OwnerRecord,
     /// For everyone.
     pub charter: SignedCharter,
     /// One for each seat's host, in order.
@@ -48,56 +50,69 @@ pub struct NewCluster {
     pub client: ClientFiles,
 }
 
-/// Makes the keys of a cluster with this many seats.
-pub fn found(
-    protocol: &str,
-    platform: &str,
-    seats: usize,
-    entropy: &mut Entropy,
-) -> Result<NewCluster, FoundingError> {
-    found_with(CertificateKeys::P256, protocol, platform, seats, entropy)
+/// What a new cluster is to be like.
+#[derive(Clone, Copy, Debug)]
+pub struct Founding<'a> {
+    /// The name of its protocol.
+    pub protocol: &'a str,
+    /// The name of its platform.
+    pub platform: &'a str,
+    /// How many seats it has.
+    pub seats: usize,
+    /// Where it keeps its data.
+    pub durability: Durability,
+    /// The kind of key in its certificates.
+    pub certificate_keys: CertificateKeys,
 }
 
-/// Like [`found`], with another kind of key in the certificates.
-pub fn found_with(
-    kind: CertificateKeys,
-    protocol: &str,
-    platform: &str,
-    seats: usize,
-    entropy: &mut Entropy,
-) -> Result<NewCluster, FoundingError> {
-    if seats.is_multiple_of(2) || seats > MAX_SEATS.into() {
-        return Err(FoundingError::Seats(seats));
+impl Founding<'_> {
+    /// Makes the cluster's keys.
+    pub fn found(self, entropy: &mut Entropy) -> Result<NewCluster, FoundingError> {
+        if self.seats.is_multiple_of(2) || self.seats > MAX_SEATS.into() {
+            return Err(FoundingError::Seats(self.seats));
+        }
+        let cluster = ClusterId(entropy.bytes());
+        let (keys, client) = OwnerKeys::generate(cluster, self.certificate_keys, entropy)?;
+        let tickets: Vec<_> = (0..self.seats).map(|_| SigningKey::generate(entropy)).collect();
+        let charter = Charter {
+            cluster,
+            version: 1,
+            owner: keys.signing.public(),
+            protocol: self.protocol.to_owned(),
+            platform: self.platform.to_owned(),
+            durability: self.durability,
+            seats: Seat::all(self.seats).collect(),
+            earlier: Vec::new(),
+            tickets: Seat::all(self.seats).zip(tickets.iter().map(SigningKey::public)).collect(),
+        };
+        let charter = SignedCharter::new(charter, &keys.signing)?;
+        Ok(NewCluster { keys, record: OwnerRecord::default(), charter, tickets, client })
     }
-    let (cluster, signing) = (ClusterId(entropy.bytes()), SigningKey::generate(entropy));
-    let tickets: Vec<_> = (0..seats).map(|_| SigningKey::generate(entropy)).collect();
-    let charter = Charter {
-        cluster,
-        owner: signing.public(),
-        protocol: protocol.to_owned(),
-        platform: platform.to_owned(),
-        tickets: Seat::all(seats).zip(tickets.iter().map(SigningKey::public)).collect(),
-    };
+}
 
-    let server_authority = Authority::new(format!("Recipe {cluster} replicas"), kind, entropy)?;
-    let client_authority = Authority::new(format!("Recipe {cluster} clients"), kind, entropy)?;
-    let (certificate, key) = client_authority.issue("default", Vec::new(), ClientAuth, entropy)?;
-    let client = ClientFiles {
-        ca_pem: server_authority.root()?.pem(),
-        cert_pem: certificate.pem(),
-        key_pem: key.serialize_pem(),
-    };
-    let secrets = Secrets {
-        storage: Secret::generate(entropy),
-        pages: Secret::generate(entropy),
-        server_authority,
-        client_root: client_authority.root()?.der().to_vec(),
-    };
-    let charter = SignedCharter::new(charter, &signing)?;
-    Ok(NewCluster {
-        keys: OwnerKeys { signing, secrets, client_authority },
-        charter,
-        tickets,
-        client,
-    })
+impl OwnerKeys {
+    pub(super) fn generate(
+        cluster: ClusterId,
+        kind: CertificateKeys,
+        entropy: &mut Entropy,
+    ) -> Result<(OwnerKeys, ClientFiles), FoundingError> {
+        let server_authority = Authority::new(format!("Recipe {cluster} replicas"), kind, entropy)?;
+        let client_authority = Authority::new(format!("Recipe {cluster} clients"), kind, entropy)?;
+        let (certificate, key) =
+            client_authority.issue("default", Vec::new(), ClientAuth, entropy)?;
+        let client = ClientFiles {
+            ca_pem: server_authority.root()?.pem(),
+            cert_pem: certificate.pem(),
+            key_pem: key.serialize_pem(),
+        };
+        let secrets = Secrets {
+            storage: Secret::generate(entropy),
+            former_storage: Vec::new(),
+            pages: Secret::generate(entropy),
+            server_authority,
+            client_root: client_authority.root()?.der().to_vec(),
+        };
+        let signing = SigningKey::generate(entropy);
+        Ok((OwnerKeys { signing, secrets, client_authority, retired_storage: Vec::new() }, client))
+    }
 }

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use recipe_core::{Position, Seat, Seats, quorum};
+use recipe_attestation::{Durability, Seating};
+use recipe_core::{Position, Seat, quorum};
 
 use crate::views::Report;
 
@@ -22,6 +23,11 @@ pub enum Refusal {
         /// How many faults the cluster tolerates.
         tolerated: usize,
     },
+    /// The cluster keeps its data in memory, and too few of its replicas are left.
+    #[error(
+        "refusing to start: this cluster keeps its data in memory and has lost its majority, so its data is gone; make a new one with `recipe init`"
+    )]
+    DataGone,
     /// Every disk is older than what the owner has seen.
     #[error(
         "refusing to start after a rollback: the newest disk ends at {found}, but the owner has seen {seen}; put the latest data directories back"
@@ -34,36 +40,44 @@ pub enum Refusal {
     },
 }
 
-/// The seat with the highest log, and where that ends.
+/// The seat with the highest log. Each of `seatings` may be the one that took the last write, so
+/// each has to pass.
 pub(super) fn judge(
-    seats: Seats,
+    seatings: &[Seating],
+    durability: Durability,
     reports: &BTreeMap<Seat, &Report>,
     seen: Option<Position>,
-) -> Result<(Seat, Position), Refusal> {
-    let highest = reports
-        .iter()
-        .rev()
-        .map(|(&seat, report)| (seat, report.progress.end))
-        .max_by_key(|&(_, end)| end);
+) -> Result<Seat, Refusal> {
+    let ends = reports.iter().rev().map(|(&seat, report)| (seat, report.progress.end));
+    let highest = ends.max_by_key(|&(_, end)| end);
     // A log of nothing but views' opening entries means that no view ever took a request.
     let has_served = seen.is_some() || highest.is_some_and(|(_, end)| end.index > end.view.epoch);
-    let faults: Vec<_> = seats
-        .iter()
-        .filter_map(|seat| match reports.get(&seat) {
-            None => Some(format!("seat {seat} is left out")),
-            Some(report) => match &report.condition.damage {
-                Some(damage) => Some(format!("on seat {seat} {damage}")),
-                None => (has_served && report.progress.end.index == 0)
-                    .then(|| format!("seat {seat}'s disk is empty")),
-            },
-        })
-        .collect();
-    let tolerated = seats.len() - quorum(seats.len());
-    let (source, found) = highest
-        .filter(|_| faults.len() <= tolerated)
-        .ok_or_else(|| Refusal::TooManyFaults { faults: faults.join(", "), tolerated })?;
+    let fault = |seat: Seat| {
+        let Some(Report { condition, progress, .. }) = reports.get(&seat) else {
+            return Some(format!("seat {seat} is left out"));
+        };
+        // A seat that is still being added has promised nothing yet.
+        let is_empty = match durability {
+            Durability::Disk => progress.end.index == 0,
+            Durability::Memory => !condition.has_voted,
+        } && has_served
+            && seatings[0].seats.contains(seat);
+        let damage = condition.damage.as_ref().map(|damage| format!("on seat {seat} {damage}"));
+        damage.or_else(|| is_empty.then(|| format!("seat {seat}'s disk is empty")))
+    };
+    for Seating { seats, .. } in seatings {
+        let faults: Vec<_> = seats.iter().filter_map(fault).collect();
+        let tolerated = seats.len() - quorum(seats.len());
+        if faults.len() > tolerated {
+            return Err(match durability {
+                Durability::Memory if has_served => Refusal::DataGone,
+                _ => Refusal::TooManyFaults { faults: faults.join(", "), tolerated },
+            });
+        }
+    }
+    let (source, found) = highest.expect("a quorum has reported");
     match seen {
         Some(seen) if found < seen => Err(Refusal::Rollback { found, seen }),
-        _ => Ok((source, found)),
+        _ => Ok(source),
     }
 }

@@ -10,7 +10,7 @@ use recipe_core::{Index, Position};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use super::{Clients, State};
+use super::{Clients, Regime, State};
 use crate::wire;
 
 /// What the reader of an image has already.
@@ -29,6 +29,7 @@ struct Standing {
     /// Pages that have not changed since this position are left out.
     since: Option<Position>,
     clients: Clients,
+    regime: Regime,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +48,23 @@ enum Part<'a> {
     },
     Entries(Suffix),
     End,
+}
+
+pub(crate) fn is_last_part(part: &[u8]) -> bool {
+    part == wire::encode(&Part::End)
+}
+
+/// Turns the head of a whole state into one that a new cluster can start from, and says where that
+/// stands: before all its generations, with the index kept so that versions go on rising.
+pub(crate) fn restored_head(head: &[u8]) -> Option<(Vec<u8>, Position)> {
+    let Part::Head { pages: Some(Standing { since: None, .. }), mut after, committed } =
+        wire::decode(head)?
+    else {
+        return None;
+    };
+    after.view.generation = 0;
+    let standing = Standing { since: None, clients: Clients::default(), regime: Regime::default() };
+    Some((wire::encode(&Part::Head { pages: Some(standing), after, committed }), after))
 }
 
 struct PageCursor {
@@ -105,7 +123,11 @@ impl Export {
             Basis::Store(since) => (state.applied, Some(Some(since))),
             Basis::Nothing => (state.applied, Some(None)),
         };
-        let standing = since.map(|since| Standing { since, clients: state.clients.clone() });
+        let standing = since.map(|since| Standing {
+            since,
+            clients: state.clients.clone(),
+            regime: state.regime.clone(),
+        });
         let pages = since.map(|since| PageCursor {
             snapshot: state.store.snapshot(),
             since: since.map(|position: Position| position.index),
@@ -193,6 +215,15 @@ impl Image {
 pub(crate) struct Import(Option<Image>);
 
 impl Import {
+    /// The number of the page that comes next, counted from 1 in this image.
+    pub fn next_page(&self) -> Option<usize> {
+        let Image { pages, suffix, .. } = self.0.as_ref()?;
+        pages
+            .as_ref()
+            .filter(|_| suffix.entries.is_empty())
+            .map(|(_, staging)| staging.page_count() + 1)
+    }
+
     pub fn has_pages(&self) -> bool {
         self.0.as_ref().is_some_and(|image| image.pages.is_some())
     }
@@ -227,12 +258,12 @@ impl Import {
 impl State {
     /// Takes on an image. Its pages replace the log as well; its entries are merged.
     pub fn adopt(&mut self, image: Image) -> Result<(), ImportError> {
-        if let Some((Standing { since, clients }, staging)) = image.pages {
+        if let Some((Standing { since, clients, regime }, staging)) = image.pages {
             if since.is_some_and(|since| since != self.applied) {
                 return Err(ImportError::Misfit);
             }
             self.store.install(staging)?;
-            (self.clients, self.applied) = (clients, image.suffix.after);
+            (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
             self.log = Log::after(self.applied);
         }
         self.log.merge(image.suffix)?;

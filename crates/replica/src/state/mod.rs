@@ -2,6 +2,8 @@
 
 mod clients;
 mod image;
+mod regime;
+mod scrub;
 
 use std::sync::Arc;
 
@@ -11,11 +13,16 @@ use recipe_core::store::{Contents, Store, StoreError, Writer};
 use recipe_core::{Commands, Position, Reply, Service};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
-pub(crate) use self::image::{Basis, Export, Image, Import, ImportError};
+pub(crate) use self::image::{
+    Basis, Export, Image, Import, ImportError, is_last_part, restored_head,
+};
+pub(crate) use self::regime::Regime;
+pub(crate) use self::scrub::Scrub;
 
 pub(crate) struct State {
     pub store: Store,
     pub clients: Clients,
+    pub regime: Regime,
     /// The entry that the store and the clients stand at. It is committed, and the log holds it.
     pub applied: Position,
     pub log: Log,
@@ -56,10 +63,11 @@ impl Run<'_> {
 
 impl State {
     pub fn new(store: Store, service: Arc<dyn Service>, kept_reply_bytes: usize) -> Self {
-        let (clients, applied, log) = Default::default();
+        let (clients, regime, applied, log) = Default::default();
         State {
             store,
             clients,
+            regime,
             applied,
             log,
             service,
@@ -80,7 +88,10 @@ impl State {
             else {
                 break;
             };
-            self.applied = position;
+            if std::mem::replace(&mut self.applied, position).view != position.view {
+                self.regime.enter(entry);
+                continue;
+            }
             let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
             if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
                 && !Fault::NoDeduplication.is_planted()

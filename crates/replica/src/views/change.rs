@@ -11,8 +11,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use recipe_attestation::Seating;
 use recipe_core::log::Log;
-use recipe_core::{Position, Seat, Seats, ViewId};
+use recipe_core::{Position, Seat, Seats, ViewId, quorum};
 
 use super::{Heard, View, Views, Voter};
 
@@ -134,8 +135,14 @@ impl Views {
                 voters.insert(seat, Voter { incarnation, admitted: id.epoch });
             }
         }
-        for seat in reporters.iter() {
-            if active.len() < view.quorum() {
+        let fit = active.iter().chain(reporters.iter()).collect();
+        let Seating { version: seated, seats } = self
+            .due_seating(view, fit)
+            .unwrap_or(Seating { version: view.seated, seats: view.seats });
+        voters.retain(|&seat, _| seats.contains(seat));
+        active = active.iter().filter(|&seat| seats.contains(seat)).collect();
+        for seat in reporters.iter().filter(|&seat| seats.contains(seat)) {
+            if active.len() < quorum(seats.len()) {
                 active.insert(seat);
             }
         }
@@ -151,13 +158,9 @@ impl Views {
             let is_blamed = blamed.contains(seat);
             (is_blamed, is_blamed && seat == present, is_newcomer, seat < present)
         });
-        View {
-            id,
-            seats: view.seats,
-            voters,
-            active,
-            coordinator: coordinator.unwrap_or(self.me),
-            start,
-        }
+        let (announced, announcement) = self.due_announcement(view).unzip();
+        let (announced, coordinator) =
+            (announced.unwrap_or(view.announced), coordinator.unwrap_or(self.me));
+        View { id, seats, voters, active, coordinator, start, seated, announced, announcement }
     }
 }

@@ -70,13 +70,15 @@ impl Views {
     fn may_join(&self, view: &View, seat: Seat, heard: &Heard) -> bool {
         // Knowing this view proves that it outlived the seat's voter, or has a hostile host.
         heard.report.view_id() == Some(view.id)
+            // Its ticket was checked against our charter, which has to be current.
+            && self.charter.charter().version >= view.announced
             && heard.report.condition.is_ready
             && self.is_fresh(heard)
             && (self.may_be_heeded(seat) || self.own().condition.complains)
     }
 
     pub(super) fn vouch(&self, view: &View, kept_from: Index) -> BTreeMap<Seat, Incarnation> {
-        let vouched = view.seats.without(self.me).iter().filter_map(|seat| {
+        let vouched = self.prospective_seats(view).without(self.me).iter().filter_map(|seat| {
             let staying = view
                 .voters
                 .get(&seat)
@@ -93,12 +95,15 @@ impl Views {
     pub(super) fn is_change_due(&self, view: &View) -> bool {
         let own = self.own();
         let is_active = view.active.contains(self.me);
-        let gains =
-            own.vouched.iter().any(|(&seat, &incarnation)| !view.is_active(seat, incarnation));
+        let seated = || own.vouched.iter().filter(|&(&seat, _)| view.seats.contains(seat));
+        let fit = own.vouched.keys().copied().chain([self.me]).collect();
+        let is_amended =
+            self.due_announcement(view).is_some() || self.due_seating(view, fit).is_some();
+        let gains = seated().any(|(&seat, &incarnation)| !view.is_active(seat, incarnation));
         let loses =
             view.active.without(self.me).iter().any(|seat| !own.vouched.contains_key(&seat));
         // An inactive voter counts itself, since it would take the place of whoever is lost.
-        let can_lose = own.vouched.len() + 1 >= view.quorum();
+        let can_lose = seated().count() + 1 >= view.quorum();
         let is_lost_quorum_mendable = loses
             && self
                 .voters(view)
@@ -112,6 +117,7 @@ impl Views {
             || loses && can_lose
             || is_lost_quorum_mendable
             || is_asked
+            || is_amended
             || !is_active && own.condition.is_ready
     }
 }

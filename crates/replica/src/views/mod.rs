@@ -3,16 +3,18 @@
 mod change;
 mod health;
 mod report;
+mod seating;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use recipe_attestation::Incarnation;
+use recipe_attestation::{Incarnation, SignedCharter};
 use recipe_core::log::Log;
-use recipe_core::{Index, Position, Seat};
+use recipe_core::{Index, Position, Seat, Seats};
 
 use self::health::Backoff;
 pub(crate) use self::report::{Condition, Halt, Progress, Report, View, Voter};
+use crate::links::Links;
 use crate::transfer::Goal;
 
 /// A seat's latest report.
@@ -29,6 +31,9 @@ pub(crate) struct Views {
     suspect_after: Duration,
     /// Our own report is among these.
     peers: BTreeMap<Seat, Heard>,
+    /// The latest charter that is known here, and whether a view is known to have announced it.
+    charter: SignedCharter,
+    is_announced: bool,
     /// A view that the owner has begun.
     begun: Option<View>,
     entered_at: Duration,
@@ -39,21 +44,39 @@ pub(crate) struct Views {
 }
 
 impl Views {
-    pub fn new(me: Seat, incarnation: Incarnation, suspect_after: Duration, now: Duration) -> Self {
-        let peers =
-            BTreeMap::from([(me, Heard { incarnation, report: Report::default(), at: now })]);
-        let (begun, backoffs, failed_sources) = Default::default();
+    pub fn new(me: Seat, links: &Links, suspect_after: Duration, now: Duration) -> Self {
+        let own = Heard {
+            incarnation: links.admission().incarnation(),
+            report: Report::default(),
+            at: now,
+        };
         Views {
             me,
             now,
             suspect_after,
-            peers,
-            begun,
+            peers: BTreeMap::from([(me, own)]),
+            charter: links.admission().signed_charter().clone(),
+            is_announced: false,
+            begun: None,
             entered_at: now,
             round_started_at: now,
-            backoffs,
-            failed_sources,
+            backoffs: BTreeMap::new(),
+            failed_sources: Vec::new(),
         }
+    }
+
+    /// Takes over the links' charter, and forgets the seats that it has cut off.
+    pub fn follow_charter(&mut self, links: &mut Links) {
+        self.is_announced = links.edition().is_announced;
+        if self.charter != *links.admission().signed_charter() {
+            self.charter = links.admission().signed_charter().clone();
+            self.peers.retain(|&seat, _| seat == self.me || links.seat(seat).is_some());
+        }
+    }
+
+    /// The seats of the view, and those that the charter would add.
+    fn prospective_seats(&self, view: &View) -> Seats {
+        view.seats.iter().chain(self.charter.charter().seats.iter()).collect()
     }
 
     pub fn own(&self) -> &Report {
@@ -227,7 +250,7 @@ impl Views {
 
     /// The least that any seat has applied, and whether a live peer is catching up.
     pub fn slowest(&self) -> (Index, bool) {
-        let seats = self.view().map(|view| view.seats).unwrap_or_default();
+        let seats = self.view().map(|view| self.prospective_seats(view)).unwrap_or_default();
         let applied = seats.iter().map(|seat| {
             self.peers.get(&seat).map_or(0, |heard| heard.report.progress.applied.index)
         });

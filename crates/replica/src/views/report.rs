@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use bytes::Bytes;
 use recipe_attestation::Incarnation;
 use recipe_core::{Index, Position, Seat, Seats, ViewId, quorum};
 use serde::{Deserialize, Serialize};
+
+use crate::state::Regime;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Voter {
@@ -24,6 +27,14 @@ pub(crate) struct View {
     pub coordinator: Seat,
     /// Where the log ends that this view takes over.
     pub start: Position,
+    /// The version of the charter whose seats these are.
+    pub seated: u64,
+    /// The latest version that this view or an earlier one has announced. Seats change only to a
+    /// version that an open view has announced, so a quorum of the old seats has it on disk, and an
+    /// owner who knows only those will learn of the new ones.
+    pub announced: u64,
+    /// That charter, encoded, if this view is the one that announces it.
+    pub announcement: Option<Bytes>,
 }
 
 impl View {
@@ -39,7 +50,12 @@ impl View {
         self.active.contains(seat) && self.voter(seat, incarnation).is_some()
     }
 
-    /// The index of the empty entry that each view begins with. Committing it opens the view.
+    /// What its opening entry says.
+    pub fn regime(&self) -> Regime {
+        Regime { seated: self.seated, charter: self.announcement.clone() }
+    }
+
+    /// The index of the entry that each view begins with. Committing it opens the view.
     pub fn opening(&self) -> Index {
         self.start.index + 1
     }
@@ -98,6 +114,11 @@ pub(crate) struct Condition {
     pub coordinator: Option<Seat>,
     /// What is wrong with its disk.
     pub damage: Option<String>,
+    /// It has been a voter with the whole state, which is what counts where there are no disks.
+    pub has_voted: bool,
+    /// The charter's version that is seated as of its last entry, and of its last applied one.
+    pub seated: u64,
+    pub settled: u64,
 }
 
 impl Report {

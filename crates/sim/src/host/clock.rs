@@ -35,12 +35,12 @@ impl HostClock {
 
     /// Moves on by one tick, and returns how long the next takes in true time.
     pub fn tick(&mut self) -> Duration {
-        // A replica counts at most five ticks' time in one, so a host does best to send that.
+        // A replica counts at most three ticks' time in one, so a host does best to send that.
         let (reading, interval) = match self.rate {
             ClockRate::True => (self.reading + TICK, TICK),
             ClockRate::Frozen => (self.reading, TICK),
             ClockRate::Backward => (self.reading - TICK, TICK),
-            ClockRate::Fast(times) => (self.reading + 5 * TICK, 5 * TICK / times.max(1)),
+            ClockRate::Fast(times) => (self.reading + 3 * TICK, 3 * TICK / times.max(1)),
         };
         self.reading = reading;
         interval

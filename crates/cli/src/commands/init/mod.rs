@@ -88,7 +88,14 @@ impl Options {
         };
         let platform = recipe_attestation::platform(self.platform_name()?)?;
         let (count, entropy) = (self.seat_count()?, &mut Entropy::from_system());
-        let secrets = owner::found(protocol.name(), platform.name(), count, entropy)?;
+        let secrets = owner::Founding {
+            protocol: protocol.name(),
+            platform: platform.name(),
+            seats: count,
+            durability: Default::default(),
+            certificate_keys: Default::default(),
+        }
+        .found(entropy)?;
         let seat = |id: Seat| {
             let host = self.hosts.as_ref().map(|hosts| hosts[id.index()].clone());
             let host = host.unwrap_or_else(Host::loopback);

@@ -1,0 +1,57 @@
+//! Keeps the charter that links are admitted by up to date, and passes it on.
+
+use recipe_attestation::{Charter, SignedCharter};
+use recipe_core::Seats;
+use serde::{Deserialize, Serialize};
+
+use super::{Links, Peer};
+use crate::wire::Control;
+
+/// Orders charters. Two copies of the owner's directory may each sign the same version: the one
+/// that a view announces wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Edition {
+    pub version: u64,
+    pub is_announced: bool,
+}
+
+impl Links {
+    pub fn charter(&self) -> &Charter {
+        self.admission().charter()
+    }
+
+    pub fn edition(&self) -> Edition {
+        Edition { version: self.charter().version, is_announced: self.is_announced }
+    }
+
+    /// The seats that have tickets, including those that are on their way out.
+    pub fn listed_seats(&self) -> Seats {
+        self.charter().tickets.keys().copied().collect()
+    }
+
+    /// Takes on a charter unless ours is later, and drops the links that it does not admit.
+    pub fn adopt_charter(&mut self, charter: SignedCharter, is_announced: bool) {
+        let old = self.charter().clone();
+        let edition = Edition { version: charter.charter().version, is_announced };
+        let is_later = edition > self.edition() || is_announced && edition == self.edition();
+        if is_later && self.greeter.admission.amend(charter) {
+            let new = self.greeter.admission.charter();
+            self.links.retain(|link| new.key_of(link.peer) == old.key_of(link.peer));
+            self.is_charter_new |= *new != old;
+            self.is_announced = is_announced;
+        }
+    }
+
+    /// Sends our charter to a peer that has an earlier one.
+    pub fn share_charter(&mut self, with: Peer, theirs: Edition) {
+        if theirs < self.edition() {
+            let charter = Box::new(self.admission().signed_charter().clone());
+            self.reply(with, &Control::Charter { charter, is_announced: self.is_announced });
+        }
+    }
+
+    /// The charter, if it has changed since the last call.
+    pub fn poll_charter(&mut self) -> Option<SignedCharter> {
+        std::mem::take(&mut self.is_charter_new).then(|| self.admission().signed_charter().clone())
+    }
+}

@@ -1,0 +1,92 @@
+//! Bringing the state up to date from peers, and keeping enough log for peers to do the same.
+
+use super::Member;
+use super::steering::adopt_announced;
+use crate::replica::Surroundings;
+use crate::state::{Basis, Image, ImportError};
+use crate::transfer::Goal;
+use crate::{Failure, TICK};
+
+impl Member {
+    pub(super) fn fetch(&mut self, env: &mut Surroundings) {
+        let log = &self.state.log;
+        // Without a live majority, catching up would only hide from the owner that a disk was empty.
+        let may_catch_up = self.views.hears_quorum()
+            && self.awaited_opening().is_none()
+            && !self.views.is_stopped()
+            && log.weight_after(log.synced()) < self.longest_log(env);
+        if self.session.is_some() || env.now < self.fetch_after {
+            return;
+        }
+        let towards_target = self.target.and_then(|target| self.views.goal(Some(target)));
+        if let Some(goal) =
+            towards_target.or_else(|| self.views.goal(None).filter(|_| may_catch_up))
+        {
+            self.transfer.pursue(goal, &self.state, env);
+        }
+    }
+
+    pub(super) fn finish_fetch(
+        &mut self,
+        goal: Goal,
+        image: Option<Image>,
+        env: &mut Surroundings,
+    ) -> Result<(), Failure> {
+        // The target must still stand in the light of all that has been heard.
+        self.steer(env)?;
+        let adopted = image.ok_or(ImportError::Misfit).and_then(|image| self.adopt(image, env));
+        match adopted {
+            Ok(()) => self.requests.apply(&mut self.state, &mut env.front)?,
+            Err(ImportError::Store(error)) => return Err(error.into()),
+            Err(ImportError::Misfit) => {
+                self.views.note_failed_source(goal.source);
+                self.fetch_after = env.now + TICK;
+            }
+        }
+        self.must_steer = true;
+        Ok(())
+    }
+
+    /// The target may replace our log. Anything else may only add committed entries to it, since
+    /// ours may be one of the copies that a write's durability rests on.
+    fn adopt(&mut self, mut image: Image, env: &mut Surroundings) -> Result<(), ImportError> {
+        if self.session.is_some() || self.views.view().is_none() {
+            return Ok(());
+        }
+        let (basis, old_view) = (image.basis(), self.state.log.end().view);
+        let has_pages = !matches!(basis, Basis::Log(_));
+        if Some(image.end()) != self.target {
+            image.keep_committed();
+            if self.state.log.holds(image.end()) {
+                return Ok(self.state.log.commit(image.end().index)?);
+            } else if has_pages && image.end() < self.state.log.end() {
+                return Err(ImportError::Misfit);
+            }
+        }
+        self.state.adopt(image)?;
+        if self.state.log.end().view != old_view {
+            adopt_announced(&self.state.latest_regime(), env);
+        }
+        if has_pages {
+            env.counters.page_transfers += 1;
+            self.journal.iter_mut().for_each(|journal| journal.note_jump(basis));
+            self.requests.note_jump(&self.state, &mut env.front);
+        } else {
+            env.counters.log_transfers += 1;
+        }
+        Ok(())
+    }
+
+    /// Copying all pages takes time in proportion to the data, and the writes of that time must
+    /// still be in the log afterwards.
+    fn longest_log(&self, env: &Surroundings) -> u64 {
+        self.state.store.payload_bytes().max(env.limits.log_bytes as u64)
+    }
+
+    pub(super) fn trim(&mut self, env: &Surroundings) {
+        let (slowest, is_catching_up) = self.views.slowest();
+        let kept = if is_catching_up { self.longest_log(env) } else { env.limits.log_bytes as u64 };
+        let log = &mut self.state.log;
+        log.trim(slowest.max(log.index_within(kept)).min(self.state.applied.index));
+    }
+}

@@ -1,0 +1,204 @@
+//! A replica that has its secrets and has read its disk: it follows the views, fetches what it
+//! lacks, and runs the protocol while it is active.
+
+mod catch_up;
+mod reporting;
+mod steering;
+
+use std::time::Duration;
+
+use recipe_attestation::Party;
+use recipe_core::{Position, ProtocolKind, Seat};
+
+use crate::journal::Journal;
+use crate::links::Peer;
+use crate::replica::Surroundings;
+use crate::requests::Requests;
+use crate::session::Session;
+use crate::state::{Scrub, State};
+use crate::transfer::Transfer;
+use crate::views::{Halt, Report, Views};
+use crate::wire::Control;
+use crate::{DiskReply, Failure, SeatState};
+
+pub(crate) struct Member {
+    seat: Seat,
+    protocol: ProtocolKind,
+    pub state: State,
+    /// `None` where the charter keeps the data in memory.
+    pub journal: Option<Journal>,
+    pub views: Views,
+    transfer: Transfer,
+    requests: Requests,
+    session: Option<Session>,
+    scrub: Scrub,
+    has_voted: bool,
+    /// Something happened that may concern the views.
+    must_steer: bool,
+    /// The position that the log should be brought to, in place of what it holds.
+    target: Option<Position>,
+    ready_until: Duration,
+    fetch_after: Duration,
+    reported: (Report, Duration),
+}
+
+impl Member {
+    pub fn new(
+        seat: Seat,
+        protocol: ProtocolKind,
+        state: State,
+        journal: Option<Journal>,
+        env: &mut Surroundings,
+    ) -> Self {
+        steering::adopt_announced(&state.latest_regime(), env);
+        Member {
+            seat,
+            protocol,
+            state,
+            journal,
+            views: Views::new(seat, &env.links, env.limits.suspect_after, env.now),
+            transfer: Transfer::default(),
+            requests: Requests::new(env.limits, protocol.leases()),
+            session: None,
+            scrub: Scrub::default(),
+            has_voted: false,
+            must_steer: true,
+            target: None,
+            ready_until: Duration::ZERO,
+            fetch_after: Duration::ZERO,
+            reported: Default::default(),
+        }
+    }
+
+    pub fn seat_state(&self) -> SeatState {
+        match self.views.voter() {
+            _ if !self.views.hears_quorum() => SeatState::Waiting,
+            None => SeatState::Joining,
+            Some(_) if self.session.is_some() => SeatState::Active,
+            Some(_) => SeatState::Inactive,
+        }
+    }
+
+    pub fn coordinator(&self) -> Option<Seat> {
+        self.session.as_ref()?.coordinator()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        let session = self.session.as_ref().map_or(0, Session::buffered_bytes);
+        self.state.log.weight_after(0) as usize + self.requests.buffered_bytes() + session
+    }
+
+    pub fn tick(&mut self, env: &mut Surroundings) -> Result<(), Failure> {
+        self.views.set_time(env.now);
+        self.requests.tick(env.now, &mut env.front);
+        if let Some(session) = &mut self.session {
+            session.tick(&mut self.requests, &mut self.state.log, &mut env.links, env.now);
+        }
+        self.must_steer = true;
+        Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
+    }
+
+    pub fn handle_disk(&mut self, reply: &DiskReply, env: &mut Surroundings) {
+        if self
+            .journal
+            .as_mut()
+            .is_some_and(|journal| journal.handle(reply, &mut self.state.log, &mut env.counters))
+        {
+            self.note_synced();
+        }
+    }
+
+    fn note_synced(&mut self) {
+        self.must_steer |= !self.views.own().condition.has_synced_opening;
+        if let Some(session) = &mut self.session {
+            session.note_synced(&mut self.state.log);
+        }
+    }
+
+    /// Starts the disk's work. Returns whether that has already synced something.
+    fn persist(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
+        let log = &mut self.state.log;
+        match &mut self.journal {
+            Some(journal) => journal.step(&mut self.state, &mut env.counters)?,
+            None if log.synced() < log.last_index() => {
+                log.start_writing_all();
+                log.finish_write();
+                self.note_synced();
+                return Ok(true);
+            }
+            None => {}
+        }
+        Ok(false)
+    }
+
+    pub fn damage(&self) -> Option<String> {
+        self.journal.as_ref()?.damage().cloned()
+    }
+
+    fn is_journal_blocked(&self) -> bool {
+        self.journal.as_ref().is_some_and(Journal::is_blocked)
+    }
+
+    /// Whether its state has reached an open view.
+    pub fn is_in_open_view(&self) -> bool {
+        self.views.view().is_some_and(|view| self.state.applied.view == view.id)
+    }
+
+    pub fn handle_control(&mut self, from: Peer, message: Control, env: &mut Surroundings) {
+        match (from.party, message, &mut self.session) {
+            (Party::Seat(_), Control::AskLease { view, round }, Some(session)) => {
+                if let Some(grant) = session.grant(view, &self.state.log) {
+                    env.links.reply(from, &Control::GrantLease { view, round, grant });
+                }
+                return;
+            }
+            (Party::Seat(seat), Control::GrantLease { view, round, grant }, Some(session)) => {
+                return session.handle_grant(seat, view, round, grant);
+            }
+            (Party::Seat(seat), Control::Report(_, report), _) => {
+                self.views.handle_report(seat, from.incarnation, *report)
+            }
+            (Party::Seat(seat), Control::Starting { .. }, _) => {
+                self.views.handle_report(seat, from.incarnation, Report::default())
+            }
+            (Party::Owner, Control::Begin(view), _) => self.views.handle_begin(view),
+            (Party::Owner, Control::Halt { generation }, _) => {
+                if self.views.handle_halt(Halt { generation, owner: from.incarnation }) {
+                    tracing::info!("stopped for the owner's cold start");
+                    self.transfer.cancel();
+                    self.leave_view(env);
+                }
+            }
+            (_, Control::Charter { .. }, _) => {}
+            _ => return,
+        }
+        self.must_steer = true;
+    }
+
+    /// Returns whether it could do more without further input.
+    pub fn step(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
+        if let Some((goal, image)) = self.transfer.receive(&mut self.state, env)? {
+            self.finish_fetch(goal, image, env)?;
+        }
+        if std::mem::take(&mut self.must_steer) {
+            self.steer(env)?;
+            self.fetch(env);
+            self.trim(env);
+            self.report(env);
+        }
+        self.requests.collect(&mut env.front, &self.state, env.now)?;
+        let mut has_more = false;
+        if let Some(session) = &mut self.session {
+            has_more = session.step(&mut self.requests, &mut self.state.log, env)?;
+        }
+        has_more |= self.persist(env)?;
+        let applied = self.state.applied;
+        self.requests.apply(&mut self.state, &mut env.front)?;
+        // Answered batches make room for waiting ones.
+        has_more |= self.state.applied != applied && self.requests.has_waiting();
+        // Peers judge by our reports how much log to keep for us.
+        let reported = self.reported.0.progress.applied.index;
+        self.must_steer |= self.state.applied != applied && self.is_far_past(reported, env);
+        Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.has_work())
+    }
+}

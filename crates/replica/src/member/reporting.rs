@@ -1,0 +1,77 @@
+//! Telling peers and the owner how things stand here.
+
+use std::time::Duration;
+
+use super::Member;
+use crate::TICK;
+use crate::links::Peer;
+use crate::replica::Surroundings;
+use crate::views::{Condition, View};
+use crate::wire::Control;
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+/// Under load a replica that is catching up is level only now and then.
+const READY_FOR: Duration = Duration::from_millis(500);
+
+impl Member {
+    pub(super) fn condition(&mut self, env: &Surroundings) -> Condition {
+        let log = &self.state.log;
+        let is_durable = !self.is_journal_blocked()
+            && log.weight_after(log.synced()) <= env.limits.pending_bytes as u64;
+        if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
+            self.ready_until = env.now + READY_FOR;
+        }
+        let opening = self.views.view().filter(|view| log.end().view == view.id).map(View::opening);
+        let complains = match &self.session {
+            Some(session) => session.is_broken() || self.requests.is_stalled(env.now),
+            None if self.views.is_active() => {
+                let has_missed_view = opening.is_some_and(|opening| log.last_index() > opening);
+                let is_working = self.transfer.is_busy() || self.is_journal_blocked();
+                let is_overdue =
+                    self.views.time_in_view() >= env.limits.suspect_after && !is_working;
+                has_missed_view && env.now < self.ready_until || is_overdue
+            }
+            None => false,
+        };
+        self.has_voted |= opening.is_some() && self.views.voter().is_some();
+        Condition {
+            has_synced_opening: opening.is_some_and(|opening| log.synced() >= opening),
+            is_ready: self.session.is_none() && env.now < self.ready_until,
+            is_running: self.session.is_some(),
+            complains,
+            coordinator: self.coordinator(),
+            damage: self.damage(),
+            has_voted: self.has_voted,
+            seated: self.state.latest_regime().seated,
+            settled: self.state.regime.seated,
+        }
+    }
+
+    pub(super) fn is_far_past(&self, index: u64, env: &Surroundings) -> bool {
+        let log = &self.state.log;
+        let weight =
+            log.weight_after(index).saturating_sub(log.weight_after(self.state.applied.index));
+        weight > env.limits.log_bytes as u64 / 16
+    }
+
+    pub(super) fn report(&mut self, env: &mut Surroundings) {
+        let (report, (last, at)) = (self.views.own(), &self.reported);
+        let is_news = (&report.view, &report.halt, &report.condition, &report.ballot)
+            != (&last.view, &last.halt, &last.condition, &last.ballot)
+            || report.progress != last.progress
+                && (self.session.is_none() || self.is_far_past(last.progress.applied.index, env));
+        let is_changing = self.views.is_stopped() || self.awaited_opening().is_some();
+        let usual = REPORT_INTERVAL.min(env.limits.suspect_after / 4);
+        let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };
+        if is_news || env.now - *at >= interval {
+            self.reported = (report.clone(), env.now);
+            let message = Control::Report(env.links.edition(), Box::new(report.clone()));
+            env.links.all().for_each(|link| link.send(&message));
+        }
+    }
+
+    pub fn introduce(&self, to: Peer, env: &mut Surroundings) {
+        let report = Control::Report(env.links.edition(), Box::new(self.reported.0.clone()));
+        env.links.reply(to, &report);
+    }
+}

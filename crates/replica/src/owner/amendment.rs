@@ -1,0 +1,153 @@
+//! Changes to the charter of a live cluster.
+
+use std::collections::BTreeMap;
+
+use recipe_attestation::{Charter, SignedCharter, SigningKey};
+use recipe_core::{MAX_SEATS, Seat, Seats, quorum};
+
+use super::{ClientFiles, FoundingError, OwnerKeys, Steward};
+
+/// A change that the owner can make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Amendment {
+    /// Adds these seats, each with a new ticket. The cluster takes them on once all are running.
+    Add(Seats),
+    /// Removes these seats.
+    Remove(Seats),
+    /// Gives a seat a new ticket, which locks its present host out.
+    Replace(Seat),
+    /// Replaces all the owner's keys: the one that signs, the storage secret, and both certificate
+    /// authorities.
+    ///
+    /// This is never [issued](Steward::issue), since whoever stole the old keys could do that too.
+    /// Each host is given the new charter, and restarts its replica. A cold start under the new keys
+    /// then seals the data afresh.
+    RotateKeys,
+}
+
+/// A charter that has been signed but not issued, and the keys that go with it.
+pub struct Amended {
+    /// The charter.
+    pub charter: SignedCharter,
+    /// The tickets that are new.
+    pub tickets: BTreeMap<Seat, SigningKey>,
+    /// The owner's and the clients' keys, if they are new.
+    pub keys: Option<(OwnerKeys, ClientFiles)>,
+}
+
+/// Why a charter was not amended.
+#[derive(Debug, thiserror::Error)]
+pub enum AmendmentError {
+    /// The cluster does not serve, so its present charter is not known for sure.
+    #[error("the cluster is not serving; run `recipe start` first")]
+    NotServing,
+    /// The seat is not the cluster's.
+    #[error("the cluster has no seat {0}; `recipe status` lists its seats")]
+    NoSuchSeat(Seat),
+    /// The seat is the cluster's already, or has not left it yet.
+    #[error("the cluster still has seat {0}; choose another number")]
+    SeatTaken(Seat),
+    /// The number of seats would not be odd.
+    #[error(
+        "that would leave {0} seats; add or remove them in pairs, to an odd number from 1 to {MAX_SEATS}"
+    )]
+    SeatCount(usize),
+    /// The seats that remain would not be a live majority.
+    #[error("that would leave too few serving seats for a majority; bring the others back first")]
+    WouldLoseQuorum,
+    /// Too many changes are under way.
+    #[error("earlier changes of seats are not complete; start the seats that they added first")]
+    Unsettled,
+    /// Keys could not be made.
+    #[error(transparent)]
+    Keys(#[from] FoundingError),
+}
+
+/// Bounds a charter's size.
+const MAX_EARLIER_SEATINGS: usize = 8;
+
+impl Steward {
+    /// Signs an amended charter. Nothing changes until it is [issued](Self::issue).
+    pub fn amend(&mut self, amendment: Amendment) -> Result<Amended, AmendmentError> {
+        let is_current = self.roll.iter().all(|(_, heard)| heard.edition <= self.links.edition());
+        let (view, serving) =
+            self.roll.serving().filter(|_| is_current).ok_or(AmendmentError::NotServing)?;
+        let old = self.links.charter();
+        let mut charter =
+            Charter { version: old.version + 1, earlier: self.seatings(), ..old.clone() };
+        let in_use: Seats =
+            charter.earlier.iter().flat_map(|seating| seating.seats.iter()).collect();
+        charter.tickets.retain(|&seat, _| in_use.contains(seat));
+        let existing = |seats: Seats| {
+            seats
+                .iter()
+                .find(|&seat| !old.seats.contains(seat))
+                .map_or(Ok(()), |seat| Err(AmendmentError::NoSuchSeat(seat)))
+        };
+        let is_majority = |serving: Seats, seats: Seats| {
+            serving.iter().filter(|&seat| seats.contains(seat)).count() >= quorum(seats.len())
+        };
+
+        let (ticketed, keeps_quorum) = match amendment {
+            Amendment::Add(seats) => {
+                if let Some(seat) = seats.iter().find(|&seat| in_use.contains(seat)) {
+                    return Err(AmendmentError::SeatTaken(seat));
+                }
+                charter.seats.extend(seats.iter());
+                (seats, true)
+            }
+            Amendment::Remove(seats) => {
+                existing(seats)?;
+                charter.seats = seats.iter().fold(old.seats, Seats::without);
+                (Seats::default(), is_majority(serving, charter.seats))
+            }
+            Amendment::Replace(seat) => {
+                existing(Seats::from_iter([seat]))?;
+                (Seats::from_iter([seat]), is_majority(serving.without(seat), view.seats))
+            }
+            Amendment::RotateKeys => (Seats::default(), true),
+        };
+        if charter.seats.len().is_multiple_of(2) {
+            return Err(AmendmentError::SeatCount(charter.seats.len()));
+        } else if !keeps_quorum {
+            return Err(AmendmentError::WouldLoseQuorum);
+        } else if charter.earlier.len() > MAX_EARLIER_SEATINGS {
+            return Err(AmendmentError::Unsettled);
+        }
+
+        let tickets: BTreeMap<_, _> =
+            ticketed.iter().map(|seat| (seat, SigningKey::generate(&mut self.entropy))).collect();
+        charter.tickets.extend(tickets.iter().map(|(&seat, ticket)| (seat, ticket.public())));
+        let keys = (amendment == Amendment::RotateKeys).then(|| self.next_keys()).transpose()?;
+        let signing = &keys.as_ref().map_or(&self.keys, |(keys, _)| keys).signing;
+        charter.owner = signing.public();
+        let charter = SignedCharter::new(charter, signing).map_err(FoundingError::from)?;
+        Ok(Amended { charter, tickets, keys })
+    }
+
+    fn next_keys(&mut self) -> Result<(OwnerKeys, ClientFiles), FoundingError> {
+        let old = &self.keys;
+        let (mut keys, client) = OwnerKeys::generate(
+            self.links.charter().cluster,
+            old.client_authority.kind,
+            &mut self.entropy,
+        )?;
+        keys.secrets.pages = old.secrets.pages.clone();
+        keys.secrets.former_storage = vec![old.secrets.storage.clone()];
+        keys.retired_storage = [&old.retired_storage[..], &keys.secrets.former_storage].concat();
+        Ok((keys, client))
+    }
+
+    /// Gives the cluster an amended charter. Store it and its tickets first.
+    pub fn issue(&mut self, charter: SignedCharter) {
+        self.links.adopt_charter(charter, false);
+    }
+
+    /// Whether the cluster serves with the seats of the [latest charter](Self::charter). That is
+    /// another than the one issued here, if a copy of the owner's directory got in first.
+    pub fn is_settled(&self) -> bool {
+        let edition = self.links.edition();
+        edition.is_announced
+            && self.roll.serving().is_some_and(|(view, _)| view.seated == edition.version)
+    }
+}

@@ -1,0 +1,183 @@
+//! Backups: one sealed file with a cluster's state at one position, and new clusters made from it.
+//!
+//! A backup has the format of a whole checkpoint.
+
+use std::time::Duration;
+
+use recipe_attestation::{Charter, Durability, Party};
+use recipe_core::{Entropy, Position};
+
+use super::{NewCluster, OwnerKeys, Steward};
+use crate::journal::{FileReader, FileWriter, Vault};
+use crate::state::{is_last_part, restored_head};
+use crate::wire::{self, Bulk};
+use crate::{ClusterId, Failure, FileKind, FileName};
+
+const PART_TIMEOUT: Duration = Duration::from_secs(5);
+/// No data directory has a file of this number, so no backup passes for a replica's checkpoint.
+const BACKUP: FileName = FileName { number: 0, kind: FileKind::Checkpoint };
+
+/// Why a backup could not be made or restored.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BackupError {
+    /// The cluster does not serve.
+    #[error("the cluster is not serving; run `recipe start` first")]
+    NotServing,
+    /// The seat that was sending the state stopped.
+    #[error("{0} stopped sending the backup; try again")]
+    Interrupted(Party),
+    /// The file is no backup, or not a whole one.
+    #[error("it is not a backup, or is damaged or cut short at byte {0}")]
+    Damaged(u64),
+    /// The file was written by another release.
+    #[error("it has format version {0}, which this release cannot read")]
+    UnknownFormat(u32),
+    /// The file is another cluster's.
+    #[error("it is a backup of another cluster, {0}; use that cluster's owner directory")]
+    OtherCluster(ClusterId),
+    /// The owner's keys were rotated after this copy of them was made.
+    #[error("it is sealed under a key that this owner directory lacks; use a later copy of it")]
+    UnknownKey,
+    /// A cluster without disks cannot start from a file.
+    #[error(
+        "a cluster that keeps its data in memory cannot be restored; restore it with durability \"disk\""
+    )]
+    NoDisk,
+}
+
+/// The next bytes of a backup.
+pub struct BackupChunk {
+    /// They are sealed.
+    pub bytes: Vec<u8>,
+    /// Whether the backup ends with them.
+    pub is_last: bool,
+}
+
+pub(super) struct Backup {
+    id: u64,
+    source: Party,
+    link: u64,
+    writer: FileWriter,
+    deadline: Duration,
+}
+
+impl Steward {
+    /// Asks the serving seat that has applied the most for its state.
+    pub fn begin_backup(&mut self) -> Result<(), BackupError> {
+        let serving = self.roll.serving().map(|(_, seats)| seats).unwrap_or_default();
+        let source = serving
+            .iter()
+            .max_by_key(|&seat| self.roll.get(seat).map(|heard| heard.report.progress.applied));
+        let vault = self.keys.secrets.vault(self.links.charter().cluster);
+        let link = source.and_then(|seat| self.links.seat(seat)).ok_or(BackupError::NotServing)?;
+        let id = u64::from_le_bytes(self.entropy.bytes());
+        link.send_bulk(&Bulk::Copy { id });
+        let writer = FileWriter::new(BACKUP, &vault, &mut self.entropy);
+        self.backup = Some(Backup {
+            id,
+            source: link.peer,
+            link: link.id,
+            writer,
+            deadline: self.now + PART_TIMEOUT,
+        });
+        Ok(())
+    }
+
+    /// What has arrived of the backup since the last call, if anything.
+    pub fn poll_backup(&mut self) -> Result<Option<BackupChunk>, BackupError> {
+        let Some(mut backup) = self.backup.take() else { return Ok(None) };
+        let link =
+            self.links.find(backup.source, backup.link).filter(|_| self.now < backup.deadline);
+        let (link, mut is_last) = (link.ok_or(BackupError::Interrupted(backup.source))?, false);
+        while let Some(message) = link.next_bulk() {
+            if let Some(Bulk::Part { id, part }) = wire::decode(&message)
+                && id == backup.id
+            {
+                backup.writer.record(|out| out.extend_from_slice(part));
+                (backup.deadline, is_last) = (self.now + PART_TIMEOUT, is_last_part(part));
+            }
+        }
+        let (_, bytes) = backup.writer.take();
+        if !is_last {
+            self.backup = Some(backup);
+        }
+        Ok((!bytes.is_empty()).then_some(BackupChunk { bytes, is_last }))
+    }
+}
+
+/// Turns a backup into the first checkpoint of a new cluster, of which every seat gets a copy.
+pub struct Restorer {
+    old: Vault,
+    reader: FileReader,
+    writer: FileWriter,
+    cluster: NewCluster,
+    position: Option<Position>,
+    is_whole: bool,
+}
+
+impl Restorer {
+    /// The name of that checkpoint in each data directory.
+    pub const FILE: FileName = FileName { number: 1, kind: FileKind::Checkpoint };
+
+    /// Restores a backup of the cluster with these keys and this charter into `cluster`.
+    pub fn new(
+        keys: &OwnerKeys,
+        charter: &Charter,
+        mut cluster: NewCluster,
+        entropy: &mut Entropy,
+    ) -> Result<Self, BackupError> {
+        if cluster.charter.charter().durability == Durability::Memory {
+            return Err(BackupError::NoDisk);
+        }
+        cluster.keys.secrets.pages = keys.secrets.pages.clone();
+        let old =
+            Vault { former: keys.retired_storage.clone(), ..keys.secrets.vault(charter.cluster) };
+        let writer = FileWriter::new(
+            Self::FILE,
+            &cluster.keys.secrets.vault(cluster.charter.charter().cluster),
+            entropy,
+        );
+        Ok(Restorer {
+            old,
+            reader: FileReader::new(BACKUP),
+            writer,
+            cluster,
+            position: None,
+            is_whole: false,
+        })
+    }
+
+    /// Takes the backup's next bytes, and returns the checkpoint's.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<Vec<u8>, BackupError> {
+        self.reader.feed(bytes, false);
+        while let Some((offset, part)) = self.reader.next_record(&self.old).map_err(explain)? {
+            if self.position.is_some() {
+                self.writer.record(|out| out.extend_from_slice(&part));
+            } else {
+                let (head, position) = restored_head(&part).ok_or(BackupError::Damaged(offset))?;
+                self.writer.record(|out| out.extend(head));
+                self.position = Some(position);
+            }
+            self.is_whole = is_last_part(&part);
+        }
+        if self.reader.has_unknown_key {
+            Err(BackupError::UnknownKey)
+        } else {
+            Ok(self.writer.take().1)
+        }
+    }
+
+    /// Returns the new cluster's keys, if the backup was whole.
+    pub fn finish(mut self) -> Result<NewCluster, BackupError> {
+        self.cluster.record.seen = self.position;
+        self.is_whole.then_some(self.cluster).ok_or(BackupError::Damaged(self.reader.stopped_at()))
+    }
+}
+
+fn explain(failure: Failure) -> BackupError {
+    match failure {
+        Failure::UnknownFormat { version, .. } => BackupError::UnknownFormat(version),
+        Failure::ForeignFile { cluster, .. } => BackupError::OtherCluster(cluster),
+        _ => BackupError::Damaged(0),
+    }
+}

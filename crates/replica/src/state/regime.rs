@@ -1,0 +1,51 @@
+//! Which charter a log has got to. Each view's opening entry says so.
+
+use bytes::Bytes;
+use recipe_attestation::SignedCharter;
+use recipe_core::{Batch, Entry};
+use serde::{Deserialize, Serialize};
+
+use super::State;
+use crate::wire;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Regime {
+    /// The version of the charter whose seats are in force.
+    pub seated: u64,
+    /// The latest charter that was announced, encoded. In an entry, `None` keeps the one before.
+    pub charter: Option<Bytes>,
+}
+
+impl Regime {
+    pub fn to_entry(&self) -> Entry {
+        Entry { rank: 0, batch: Batch::new(wire::encode(self).into()) }
+    }
+
+    pub(super) fn enter(&mut self, opening: &Entry) {
+        if let Some(Regime { seated, charter }) = wire::decode(opening.batch.bytes()) {
+            *self = Regime { seated, charter: charter.or(self.charter.take()) };
+        }
+    }
+
+    pub fn signed_charter(&self) -> Option<SignedCharter> {
+        wire::decode(self.charter.as_ref()?)
+    }
+}
+
+impl State {
+    /// The regime as of the last entry, committed or not.
+    pub fn latest_regime(&self) -> Regime {
+        let (mut regime, mut view) = (self.regime.clone(), self.applied.view);
+        let log = &self.log;
+        if log.end().view != view {
+            for (position, entry) in (self.applied.index + 1..)
+                .map_while(|index| log.position(index).zip(log.entry(index)))
+            {
+                if std::mem::replace(&mut view, position.view) != position.view {
+                    regime.enter(entry);
+                }
+            }
+        }
+        regime
+    }
+}
