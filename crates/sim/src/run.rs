@@ -192,7 +192,15 @@ impl Director {
                 busy.insert(*seat);
                 true
             });
-            if is_loaded { self.turn() } else { self.cluster.run_for(2 * TURN) }
+            if is_loaded {
+                self.turn();
+            } else {
+                // A full disk may be reported only after it has been mended.
+                let down: Vec<_> =
+                    seats.iter().filter(|&seat| self.cluster.process(seat).is_none()).collect();
+                down.into_iter().for_each(|seat| _ = self.cluster.restart(seat));
+                self.cluster.run_for(2 * TURN);
+            }
         }
         Ok(successes)
     }

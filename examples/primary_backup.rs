@@ -1,0 +1,90 @@
+//! A whole protocol, with the whole command line: primary-backup replication.
+//!
+//! ```sh
+//! cargo run --release --example primary_backup -- up demo
+//! ```
+//!
+//! The view's coordinator is the primary. There are no elections: if it fails, the framework starts
+//! a new view, with another primary and a fresh instance of this protocol.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use recipe_core::{Batch, Context, Entry, Index, Protocol, ProtocolKind, Seat};
+use serde::{Deserialize, Serialize};
+
+/// What the primary knows of each backup. At a backup it is empty.
+struct PrimaryBackup {
+    backups: BTreeMap<Seat, Backup>,
+}
+
+#[derive(Default)]
+struct Backup {
+    sent: Index,
+    synced: Index,
+    told_committed: Index,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Entries { entries: Vec<Entry>, committed: Index },
+    Synced(Index),
+}
+
+impl Protocol for PrimaryBackup {
+    type Message = Message;
+    const NAME: &'static str = "primary-backup";
+
+    fn start(cx: &mut Context<Self>) -> Self {
+        let backups = cx.peers().iter().filter(|_| cx.coordinator() == Some(cx.me()));
+        PrimaryBackup { backups: backups.map(|seat| (seat, Backup::default())).collect() }
+    }
+
+    fn on_request(&mut self, batch: Batch, cx: &mut Context<Self>) {
+        cx.append(Entry { rank: 0, batch });
+    }
+
+    fn on_message(&mut self, from: Seat, message: Message, cx: &mut Context<Self>) {
+        match message {
+            Message::Entries { entries, committed } => {
+                // `send` waits for the sync, so this never claims too much.
+                if let Some(last) = entries.into_iter().map(|entry| cx.append(entry)).max() {
+                    cx.send(from, Message::Synced(last));
+                }
+                cx.commit(committed.min(cx.last_index()));
+            }
+            Message::Synced(index) => self.backups.entry(from).or_default().synced = index,
+        }
+    }
+
+    fn on_flush(&mut self, cx: &mut Context<Self>) {
+        if cx.coordinator() != Some(cx.me()) {
+            return;
+        }
+        let mut copies: Vec<_> = self.backups.values().map(|backup| backup.synced).collect();
+        copies.push(cx.synced());
+        copies.sort_unstable();
+        cx.commit(copies[copies.len() - cx.quorum()]);
+
+        let committed = cx.committed();
+        for (&seat, backup) in &mut self.backups {
+            while cx.has_room(seat)
+                && (backup.sent, backup.told_committed) != (cx.last_index(), committed)
+            {
+                let Some(entries) = cx.entries_after(backup.sent) else { break };
+                backup.sent += entries.len() as Index;
+                backup.told_committed = committed;
+                cx.send_unsynced(seat, Message::Entries { entries, committed });
+            }
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    recipe_cli::main(&[ProtocolKind::of::<PrimaryBackup>()])
+}
+
+#[test]
+fn it_keeps_every_guarantee_under_hostile_hosts() {
+    recipe_sim::conformance::<PrimaryBackup>();
+}
