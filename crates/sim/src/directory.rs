@@ -136,6 +136,10 @@ impl Cluster {
                 }
             }),
         }
+        // A number that is used again may still have its removed replica running.
+        if let Amendment::Add(seats) = amendment {
+            seats.iter().for_each(|seat| self.crash(seat));
+        }
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
 
-use super::page::{MAX_DEPTH, PageId, Record, Table};
+use super::page::{Key, MAX_DEPTH, PageId, Record, Table};
 use super::vault::Sealed;
 use crate::cipher::Secret;
 
@@ -72,7 +72,7 @@ impl Index {
         }
         let number = self.page_number(hash);
         Arc::make_mut(&mut self.pages[number]).add(Record {
-            key: key.into(),
+            key: Key::from_slice(key),
             hash,
             version,
             value,

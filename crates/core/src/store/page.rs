@@ -4,6 +4,7 @@ use std::fmt;
 
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::Value;
 use super::vault::{Sealed, Vault};
@@ -48,12 +49,22 @@ impl fmt::Display for PageId {
     }
 }
 
-#[derive(Clone)]
+/// Short keys lie in their records. A lookup then misses the cache once less, and copying or
+/// dropping a page does not go to the allocator for each key.
+pub(super) type Key = SmallVec<[u8; 32]>;
+
 pub(super) struct Record {
-    pub key: Box<[u8]>,
+    pub key: Key,
     pub hash: u64,
     pub version: u64,
     pub value: Sealed,
+}
+
+impl Clone for Record {
+    fn clone(&self) -> Self {
+        // `SmallVec`'s own `clone` goes byte by byte.
+        Record { key: Key::from_slice(&self.key), ..*self }
+    }
 }
 
 /// The records of one page.

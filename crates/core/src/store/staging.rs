@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
-use super::page::{Record, Table};
+use super::page::{Key, Record, Table};
 use super::vault::Sealed;
 use super::{PageId, Store, StoreError};
 
@@ -54,7 +54,7 @@ impl Store {
                 return Err(StoreError::Misfit);
             }
             let value = self.sealer.seal(value, &mut self.contents.vault, &mut self.space)?;
-            table.add(Record { key: key.into(), hash, version, value });
+            table.add(Record { key: Key::from_slice(key), hash, version, value });
         }
         Ok(())
     }
