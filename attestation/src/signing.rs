@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) enum Purpose {
     Charter = 1,
     Admission = 2,
+    Hello = 3,
 }
 
 fn labelled(purpose: Purpose, message: &[u8]) -> Vec<u8> {

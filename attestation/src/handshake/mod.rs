@@ -24,10 +24,10 @@ pub struct Incarnation([u8; 16]);
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AdmissionError {
     /// The key exchange failed.
-    #[error("its handshake is damaged, or is for another cluster or owner")]
+    #[error("its handshake is damaged, or belongs to another one")]
     Handshake,
     /// It does not hold the key that the charter lists for it.
-    #[error("it does not hold the current key of {0}")]
+    #[error("it does not hold the key that this cluster now lists for {0}")]
     WrongKey(Party),
     /// Its evidence was refused, or ours could not be made.
     #[error("evidence failed: {0}")]
@@ -94,7 +94,7 @@ impl Session {
 ///
 /// | Step | Who | Sends |
 /// |---|---|---|
-/// | [`hello`](Self::hello) | initiator | a fresh key |
+/// | [`hello`](Self::hello) | initiator | a fresh key, signed so that strangers cannot make the responder work |
 /// | [`answer`](Self::answer) | responder | a fresh key, and its proof |
 /// | [`finish`](Self::finish) | initiator | its proof |
 /// | [`accept`](Self::accept) | responder | |
@@ -180,10 +180,11 @@ impl Admission {
         let mut hello = vec![0; KEY_BYTES + TAG_BYTES];
         let length = noise.write_message(&[], &mut hello)?;
         hello.truncate(length);
+        hello.extend(self.key.sign(Purpose::Hello, &[&prologue[..], &hello].concat()));
         Ok((Initiator { peer, noise }, hello))
     }
 
-    /// Answers a hello. The party has proven nothing yet, so `payload` must be worthless unless
+    /// Answers a hello. That may be a replay, so `payload` must be worthless unless
     /// [`accept`](Self::accept) succeeds: a fresh key, say, that is used only then.
     pub fn answer(
         &self,
@@ -193,8 +194,10 @@ impl Admission {
         payload: Vec<u8>,
         entropy: &mut Entropy,
     ) -> Result<(Responder, Vec<u8>), AdmissionError> {
-        self.charter().key_of(peer).ok_or(AdmissionError::WrongKey(peer))?;
         let prologue = self.prologue(peer, self.me, context);
+        let (hello, signature) =
+            hello.split_at_checked(KEY_BYTES).ok_or(AdmissionError::Handshake)?;
+        self.check_signature(peer, Purpose::Hello, &[&prologue, hello].concat(), signature)?;
         let mut noise = noise::builder(&prologue, entropy)?.build_responder()?;
         noise.read_message(hello, &mut [])?;
         let mut answer = vec![0; KEY_BYTES + TAG_BYTES];
@@ -233,6 +236,18 @@ impl Admission {
         [b"recipe admission 1", &cluster.0[..], &owner.0, &parties, context].concat()
     }
 
+    fn check_signature(
+        &self,
+        peer: Party,
+        purpose: Purpose,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), AdmissionError> {
+        let key = self.charter().key_of(peer);
+        key.and_then(|key| key.verify(purpose, message, signature).ok())
+            .ok_or(AdmissionError::WrongKey(peer))
+    }
+
     fn prove(&self, session: &mut Session, payload: Vec<u8>) -> Result<Vec<u8>, AdmissionError> {
         let binding = session.binding(self.me, self.incarnation);
         let evidence = match self.me {
@@ -253,9 +268,7 @@ impl Admission {
         let Proof { incarnation, evidence, signature, payload } =
             postcard::from_bytes(&proof[..length])?;
         let (peer, binding) = (session.peer, session.binding(session.peer, incarnation));
-        let key = self.charter().key_of(peer);
-        key.and_then(|key| key.verify(Purpose::Admission, &binding, &signature).ok())
-            .ok_or(AdmissionError::WrongKey(peer))?;
+        self.check_signature(peer, Purpose::Admission, &binding, &signature)?;
         if peer != Party::Owner {
             self.platform.verify(&evidence, &binding)?;
         }

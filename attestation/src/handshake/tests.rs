@@ -78,7 +78,9 @@ fn another_cluster_or_owner_is_refused() {
         SignedCharter::new(Charter { cluster: ClusterId([2; 16]), ..charter() }, &key(0));
     let other_owner = SignedCharter::new(Charter { owner: key(9).public(), ..charter() }, &key(9));
     for charter in [other_cluster.unwrap(), other_owner.unwrap()] {
-        assert_refused(&Admission { charter, ..side(1) }, &AdmissionError::Handshake);
+        let stranger = Admission { charter, ..side(1) };
+        assert_eq!(shake(&stranger, &side(3)).err(), Some(AdmissionError::WrongKey(party(1))));
+        assert_eq!(shake(&side(3), &stranger).err(), Some(AdmissionError::WrongKey(party(3))));
     }
 }
 

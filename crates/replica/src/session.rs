@@ -96,8 +96,8 @@ impl Session {
         self.instance.coordinator()
     }
 
-    pub fn is_broken(&self) -> bool {
-        self.ways.values().any(|way| way.outbox.is_none())
+    pub fn broken(&self) -> Seats {
+        self.ways.iter().filter(|(_, way)| way.outbox.is_none()).map(|(&seat, _)| seat).collect()
     }
 
     pub fn buffered_bytes(&self) -> usize {

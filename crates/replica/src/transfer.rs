@@ -27,9 +27,20 @@ pub(crate) struct Goal {
 struct Fetch {
     id: u64,
     goal: Goal,
-    link: u64,
+    link: Option<u64>,
     import: Import,
     deadline: Duration,
+    has_begun: bool,
+}
+
+impl Fetch {
+    /// Each part buys time by its size, so that a hostile source cannot hold a fetch by trickling.
+    fn note_part(&mut self, bytes: usize, bytes_per_second: f64, now: Duration) {
+        let bought = Duration::from_secs_f64(bytes as f64 / bytes_per_second);
+        let latest = now + NEXT_PART_TIMEOUT;
+        self.deadline = if self.has_begun { latest.min(self.deadline + bought) } else { latest };
+        self.has_begun = true;
+    }
 }
 
 struct Serving {
@@ -42,6 +53,8 @@ struct Serving {
 pub(crate) struct Transfer {
     next_id: u64,
     fetch: Option<Fetch>,
+    /// How many fetches in a row were too slow. Each halves the rate that the next has to keep up.
+    slow_fetches: u32,
     /// By party and link.
     serving: BTreeMap<(Party, u64), Serving>,
     part: Vec<u8>,
@@ -91,18 +104,21 @@ impl Transfer {
     pub fn pursue(&mut self, goal: Goal, state: &State, env: &mut Surroundings) {
         let is_served =
             |fetch: &Fetch| fetch.import.has_pages() || fetch.goal.target == goal.target;
-        let link = env
-            .links
-            .seat(goal.source)
-            .filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes);
-        let Some(link) = link.filter(|_| !self.fetch.as_ref().is_some_and(is_served)) else {
+        if self.fetch.as_ref().is_some_and(is_served) {
             return;
-        };
+        }
         let id = self.next_id;
         self.next_id += 1;
-        link.send_bulk(&Bulk::Fetch { id, applied: state.applied, target: goal.target });
+        // If the source cannot be asked, the fetch times out like any other, and the next is tried.
+        let link = env.links.seat(goal.source);
+        let link =
+            link.filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes).map(|link| {
+                link.send_bulk(&Bulk::Fetch { id, applied: state.applied, target: goal.target });
+                link.id
+            });
         let deadline = env.now + FIRST_PART_TIMEOUT;
-        self.fetch = Some(Fetch { id, goal, link: link.id, import: Import::default(), deadline });
+        self.fetch =
+            Some(Fetch { id, goal, link, import: Import::default(), deadline, has_begun: false });
     }
 
     /// Reads the bulk lanes, and returns the fetch if it has ended: with no image if it failed.
@@ -111,12 +127,15 @@ impl Transfer {
         state: &mut State,
         env: &mut Surroundings,
     ) -> Result<Option<(Goal, Option<Image>)>, StoreError> {
+        let bytes_per_second =
+            2.0 * env.limits.window_bytes as f64 / f64::from(1 << self.slow_fetches);
         let mut outcome = None;
         for link in env.links.all() {
             while let Some(message) = link.next_bulk() {
                 let from = (link.peer, link.id);
-                let is_source =
-                    |fetch: &&mut Fetch| (Party::Seat(fetch.goal.source), fetch.link) == from;
+                let is_source = |fetch: &&mut Fetch| {
+                    (Party::Seat(fetch.goal.source), fetch.link) == (from.0, Some(from.1))
+                };
                 let fetch = self.fetch.as_mut().filter(is_source).filter(|_| outcome.is_none());
                 let (id, plan) = match (wire::decode(&message), fetch) {
                     (Some(Bulk::Fetch { id, applied, target }), _) => {
@@ -126,7 +145,7 @@ impl Transfer {
                         (id, Some((Basis::Nothing, state.applied.index)))
                     }
                     (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
-                        fetch.deadline = env.now + NEXT_PART_TIMEOUT;
+                        fetch.note_part(part.len(), bytes_per_second, env.now);
                         outcome = match fetch.import.take(part, &mut state.store) {
                             Ok(image) => image.map(Some),
                             Err(ImportError::Misfit) => Some(None),
@@ -151,8 +170,12 @@ impl Transfer {
                 }
             }
         }
-        let is_overdue = self.fetch.as_ref().is_some_and(|fetch| env.now >= fetch.deadline);
-        let outcome = outcome.or(is_overdue.then_some(None));
+        if let Some(Some(_)) = outcome {
+            self.slow_fetches = 0;
+        } else if let Some(fetch) = self.fetch.as_ref().filter(|fetch| env.now >= fetch.deadline) {
+            self.slow_fetches = (self.slow_fetches + u32::from(fetch.has_begun)).min(20);
+            outcome = Some(None);
+        }
         Ok(outcome.and_then(|outcome| Some((self.fetch.take()?.goal, outcome))))
     }
 

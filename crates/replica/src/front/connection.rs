@@ -34,8 +34,6 @@ pub(super) struct Connection {
     is_starved: bool,
     parser: Parser,
     pub output: Vec<u8>,
-    pub is_announced: bool,
-    pub is_queued: bool,
 }
 
 impl Connection {
@@ -50,8 +48,6 @@ impl Connection {
             is_starved: true,
             parser: Parser::default(),
             output: Vec::new(),
-            is_announced: false,
-            is_queued: false,
         }
     }
 

@@ -4,7 +4,7 @@ mod connection;
 mod resp;
 mod tls;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,9 +42,9 @@ pub(crate) struct Front {
     /// Connections before this one have finished their handshakes, or have been closed.
     first_unproven: ConnectionId,
     /// Connections that may have commands to take.
-    queued: VecDeque<ConnectionId>,
+    queued: BTreeSet<ConnectionId>,
     /// Connections that the host should attend to.
-    announced: VecDeque<ConnectionId>,
+    announced: BTreeSet<ConnectionId>,
 }
 
 impl Front {
@@ -108,11 +108,11 @@ impl Front {
         let has_news = !connection.output.is_empty()
             || connection.is_closed()
             || connection.wants_bytes(limits) && !wanted_bytes;
-        if has_news && !std::mem::replace(&mut connection.is_announced, true) {
-            self.announced.push_back(id);
+        if has_news {
+            self.announced.insert(id);
         }
-        if connection.has_work(limits) && !std::mem::replace(&mut connection.is_queued, true) {
-            self.queued.push_back(id);
+        if connection.has_work(limits) {
+            self.queued.insert(id);
         }
         Some(outcome)
     }
@@ -136,6 +136,8 @@ impl Front {
 
     pub fn disconnect(&mut self, id: ConnectionId) {
         self.connections.remove(&id);
+        self.queued.remove(&id);
+        self.announced.remove(&id);
     }
 
     pub fn has_work(&self) -> bool {
@@ -143,9 +145,8 @@ impl Front {
     }
 
     pub fn next_unit(&mut self, state: &State, now: Duration) -> Option<Unit> {
-        while let Some(id) = self.queued.pop_front() {
+        while let Some(id) = self.queued.pop_first() {
             let taken = self.change(id, |connection, limits| {
-                connection.is_queued = false;
                 connection
                     .has_work(limits)
                     .then(|| connection.take_commands(&*state.service, &state.store, limits))?
@@ -171,9 +172,7 @@ impl Front {
     }
 
     pub fn poll(&mut self) -> Option<ConnectionId> {
-        std::iter::from_fn(|| self.announced.pop_front()).find(|id| {
-            self.connections.get_mut(id).map(|connection| connection.is_announced = false).is_some()
-        })
+        self.announced.pop_first()
     }
 
     pub fn take_output(&mut self, id: ConnectionId, out: &mut Vec<u8>) -> Flow {

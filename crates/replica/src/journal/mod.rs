@@ -110,6 +110,10 @@ impl Journal {
 
     /// Starts whatever writes are due.
     pub fn step(&mut self, state: &mut State, counters: &mut Counters) -> Result<(), StoreError> {
+        // Only a host that answers requests which it has not taken gets here with this many.
+        if self.requests.len() > 8 {
+            return Ok(());
+        }
         // Such files are left as they are until there is something new to keep.
         if self.ledger.needs_replacing()
             && !self.is_blocked()

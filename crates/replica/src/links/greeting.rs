@@ -17,9 +17,11 @@ use crate::{Limits, wire};
 
 const REPEAT_HELLO: Duration = Duration::from_millis(100);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
-/// Answering costs a key exchange and evidence, so strangers get only so many per tick.
-const ANSWERS_PER_TICK: u32 = 8;
-const MAX_ANSWERED: usize = 64;
+/// A hello costs a signature check, so each route gets only so many looked at per tick. That way a
+/// flood takes nothing from the others.
+const HELLOS_PER_ROUTE: u32 = 4;
+const ROUTES_PER_TICK: usize = 256;
+const ANSWERED_PER_PARTY: usize = 8;
 
 /// `step` comes first, so that no greeting starts like a sealed frame.
 #[derive(Serialize, Deserialize)]
@@ -68,14 +70,13 @@ pub(super) struct Greeter {
     entropy: Entropy,
     started: BTreeMap<Seat, Started>,
     answered: VecDeque<Answered>,
-    answers_left: u32,
+    hellos: BTreeMap<Route, u32>,
 }
 
 impl Greeter {
     pub fn new(admission: Admission, limits: Limits, frame_bytes: usize, entropy: Entropy) -> Self {
-        let (frames, started, answered) = Default::default();
-        let answers_left = ANSWERS_PER_TICK;
-        Greeter { admission, frames, limits, frame_bytes, entropy, started, answered, answers_left }
+        let (frames, started, answered, hellos) = Default::default();
+        Greeter { admission, frames, limits, frame_bytes, entropy, started, answered, hellos }
     }
 
     fn send(&mut self, route: Route, to: Party, link: u64, step: Step) -> Bytes {
@@ -115,7 +116,7 @@ impl Greeter {
     }
 
     pub fn tick(&mut self, now: Duration) {
-        self.answers_left = ANSWERS_PER_TICK;
+        self.hellos.clear();
         self.started.retain(|_, started| now - started.at < GIVE_UP_AFTER);
         for (&seat, started) in
             self.started.iter_mut().filter(|(_, started)| now >= started.repeat_at)
@@ -166,6 +167,14 @@ impl Greeter {
         link.map(Some).ok_or(AdmissionError::Handshake)
     }
 
+    fn may_look_at(&mut self, route: Route) -> bool {
+        self.hellos.len() < ROUTES_PER_TICK && {
+            let count = self.hellos.entry(route).or_default();
+            *count = count.saturating_add(1);
+            *count <= HELLOS_PER_ROUTE
+        }
+    }
+
     fn find(&self, from: Party, link: u64) -> Option<usize> {
         self.answered.iter().position(|answered| (answered.from, answered.link) == (from, link))
     }
@@ -180,16 +189,16 @@ impl Greeter {
     ) -> Result<(), AdmissionError> {
         if let Some(place) = self.find(from, link) {
             self.frames.push_back((route, self.answered[place].answer.clone()));
-        } else if let Some(left) = self.answers_left.checked_sub(1) {
-            self.answers_left = left;
+        } else if self.may_look_at(route) {
             let (half, keys) =
                 Half::new(link, self.admission.party(), from, &self.limits, &mut self.entropy);
             let context = wire::encode(&(link, replaces));
             let (responder, answer) =
                 self.admission.answer(from, &context, hello, keys, &mut self.entropy)?;
             let answer = self.send(route, from, link, Step::Answer(answer.into()));
-            if self.answered.len() == MAX_ANSWERED {
-                self.answered.pop_front();
+            let earlier = self.answered.iter().enumerate().filter(|(_, other)| other.from == from);
+            if let Some((oldest, _)) = earlier.rev().nth(ANSWERED_PER_PARTY - 1) {
+                self.answered.remove(oldest);
             }
             self.answered.push_back(Answered { link, from, responder, half, answer });
         }

@@ -25,6 +25,8 @@ use crate::{Counters, Limits, SetupError};
 const MIN_FRAME_BYTES: usize = 4096;
 /// The owner may run several commands at once.
 const MAX_OWNER_LINKS: usize = 8;
+/// Only a host that does not take its frames lets this many queue up.
+const MAX_QUEUED_FRAMES: usize = 1 << 14;
 const FORGET_OWNER_AFTER: Duration = Duration::from_secs(5);
 
 /// Who sent a message.
@@ -110,6 +112,7 @@ impl Links {
         now: Duration,
         counters: &mut Counters,
     ) -> Option<Arrival> {
+        self.shed_frames();
         let outcome = match Header::peek(frame) {
             Some(header) => self.handle_sealed(route, header, frame, now),
             None => self.handle_greeting(route, frame, now, counters),
@@ -199,6 +202,7 @@ impl Links {
     pub fn tick(&mut self, now: Duration, counters: &mut Counters) {
         self.links
             .retain(|link| link.peer != Party::Owner || now - link.heard_at < FORGET_OWNER_AFTER);
+        self.shed_frames();
         self.greeter.tick(now);
         let me = self.admission().party();
         for seat in self.listed_seats().iter().filter(|&seat| Party::Seat(seat) > me) {
@@ -212,6 +216,11 @@ impl Links {
             counters.retransmissions += link.retransmit(now);
             link.flush(now, true);
         }
+    }
+
+    fn shed_frames(&mut self) {
+        self.greeter.frames.truncate(MAX_QUEUED_FRAMES);
+        self.all().for_each(|link| link.frames.truncate(MAX_QUEUED_FRAMES));
     }
 
     pub fn flush(&mut self, now: Duration) {

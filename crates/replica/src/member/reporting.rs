@@ -6,6 +6,7 @@ use super::Member;
 use crate::TICK;
 use crate::links::Peer;
 use crate::replica::Surroundings;
+use crate::session::Session;
 use crate::views::{Condition, View};
 use crate::wire::Control;
 
@@ -22,8 +23,13 @@ impl Member {
             self.ready_until = env.now + READY_FOR;
         }
         let opening = self.views.view().filter(|view| log.end().view == view.id).map(View::opening);
+        let broken = self.session.as_ref().map(Session::broken).unwrap_or_default();
         let complains = match &self.session {
-            Some(session) => session.is_broken() || self.requests.is_stalled(env.now),
+            // A host can break the way to itself at will, so that is charged to its seat.
+            Some(_) => {
+                broken.iter().any(|seat| self.views.may_be_heeded(seat))
+                    || self.requests.is_stalled(env.now)
+            }
             None if self.views.is_active() => {
                 let has_missed_view = opening.is_some_and(|opening| log.last_index() > opening);
                 let is_working = self.transfer.is_busy() || self.is_journal_blocked();
@@ -36,9 +42,12 @@ impl Member {
         self.has_voted |= opening.is_some() && self.views.voter().is_some();
         Condition {
             has_synced_opening: opening.is_some_and(|opening| log.synced() >= opening),
+            holds_start: opening.is_some()
+                || self.views.view().is_some_and(|view| log.holds(view.start)),
             is_ready: self.session.is_none() && env.now < self.ready_until,
             is_running: self.session.is_some(),
             complains,
+            broken,
             coordinator: self.coordinator(),
             damage: self.damage(),
             has_voted: self.has_voted,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use recipe_attestation::Seating;
+use recipe_attestation::{Incarnation, Seating};
 use recipe_core::{Seat, Seats, ViewId};
 
 use super::Steward;
@@ -44,6 +44,7 @@ pub(super) enum Phase {
     /// The seats are told to leave all earlier generations.
     Halting {
         generation: u64,
+        incarnations: BTreeMap<Seat, Incarnation>,
     },
     Beginning(View),
 }
@@ -53,7 +54,7 @@ impl Phase {
     pub fn order(&self) -> Option<Control> {
         match self {
             Phase::Watching | Phase::Yielding { .. } => None,
-            &Phase::Halting { generation } => Some(Control::Halt { generation }),
+            &Phase::Halting { generation, .. } => Some(Control::Halt { generation }),
             Phase::Beginning(view) => Some(Control::Begin(view.clone())),
         }
     }
@@ -63,7 +64,16 @@ impl Steward {
     pub(super) fn advance(&mut self) -> Progress {
         self.record.settled = self.record.settled.max(self.roll.settled(self.links.charter()));
         match self.phase {
-            Phase::Halting { generation } => self.halt(generation),
+            // A replica that has restarted has forgotten any later generation that another copy of
+            // the owner's directory halted it for, and ours must not come after that one.
+            Phase::Halting { ref incarnations, .. }
+                if self
+                    .counted()
+                    .any(|(seat, heard)| incarnations.get(&seat) != Some(&heard.incarnation)) =>
+            {
+                self.enter(Phase::Watching)
+            }
+            Phase::Halting { generation, .. } => self.halt(generation),
             Phase::Yielding { until } if self.now < until => Progress::Starting,
             _ => self.watch(),
         }
@@ -79,6 +89,12 @@ impl Steward {
     fn required(&self) -> Seats {
         let seats = self.seatings().into_iter().flat_map(|seating| seating.seats.iter());
         seats.filter(|&seat| !self.without.contains(seat)).collect()
+    }
+
+    /// A seat that is left out does not count even if it answers: it may be withholding its log.
+    fn counted(&self) -> impl Iterator<Item = (Seat, &Heard)> {
+        let required = self.required();
+        self.roll.iter().filter(move |&(seat, _)| required.contains(seat))
     }
 
     /// A seat whose disk holds a later charter counts once we have that too.
@@ -121,6 +137,11 @@ impl Steward {
         if let Err(refusal) = self.verdict(|_| true) {
             return Progress::Refused(refusal);
         }
+        if let (Phase::Beginning(View { coordinator, .. }), true) = (&self.phase, is_begun) {
+            tracing::warn!(
+                "the cluster has not started from the log of seat {coordinator}; if that seat is withholding it, start with --without {coordinator}"
+            );
+        }
         // The date keeps a stale copy of the record from taking a generation that a host is hiding.
         let known = self
             .roll
@@ -128,13 +149,13 @@ impl Steward {
             .map(|(_, heard)| heard.report.generation())
             .fold(self.record.generation, u64::max);
         self.record.generation = (known + 1).max(self.unix.as_millis() as u64);
-        self.enter(Phase::Halting { generation: self.record.generation })
+        let incarnations = self.counted().map(|(seat, heard)| (seat, heard.incarnation)).collect();
+        self.enter(Phase::Halting { generation: self.record.generation, incarnations })
     }
 
     fn verdict(&self, counts: impl Fn(&Report) -> bool) -> Result<Seat, Refusal> {
         let reports = self
-            .roll
-            .iter()
+            .counted()
             .map(|(seat, heard)| (seat, &heard.report))
             .filter(|(_, report)| counts(report));
         judge(
@@ -149,8 +170,7 @@ impl Steward {
         let ours = Some(Halt { generation, owner: self.links.admission().incarnation() });
         let is_halted = |report: &Report| report.halt == ours;
         if self
-            .roll
-            .iter()
+            .counted()
             .any(|(_, heard)| !is_halted(&heard.report) && heard.report.generation() >= generation)
         {
             return self.enter(Phase::Yielding { until: self.now + YIELD_FOR });
@@ -160,9 +180,8 @@ impl Steward {
             return Progress::Waiting { missing };
         }
         let halted: BTreeMap<Seat, &Heard> =
-            self.roll.iter().filter(|(_, heard)| is_halted(&heard.report)).collect();
-        let has_news = halted.values().any(|heard| heard.edition > self.links.edition());
-        if has_news || !self.required().iter().all(|seat| halted.contains_key(&seat)) {
+            self.counted().filter(|(_, heard)| is_halted(&heard.report)).collect();
+        if halted.len() < self.required().len() {
             return Progress::Starting;
         }
         match self.verdict(is_halted) {

@@ -151,6 +151,7 @@ impl Views {
         let mut blamed = Seats::default();
         for (seat, heard) in witnesses().filter(|(_, heard)| heard.report.condition.complains) {
             blamed.extend([seat, heard.report.condition.coordinator.unwrap_or(view.coordinator)]);
+            blamed.extend(heard.report.condition.broken.iter());
         }
         let present = self.own().condition.coordinator.unwrap_or(view.coordinator);
         let coordinator = active.iter().min_by_key(|&seat| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use recipe_attestation::Incarnation;
-use recipe_core::{Index, Seat};
+use recipe_core::{Index, Seat, Seats};
 
 use super::{Heard, View, Views};
 
@@ -33,7 +33,7 @@ impl Backoff {
 }
 
 impl Views {
-    fn may_be_heeded(&self, seat: Seat) -> bool {
+    pub fn may_be_heeded(&self, seat: Seat) -> bool {
         self.backoffs.get(&seat).is_none_or(|backoff| self.now >= backoff.until)
     }
 
@@ -46,9 +46,10 @@ impl Views {
             next.active.contains(seat) && !view.is_active(seat, voter.incarnation)
         });
         let complainers = self.voters(view).filter(|(_, heard)| heard.report.condition.complains);
-        let charged: Vec<_> =
+        let mut charged: Seats =
             newly_active.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
-        for seat in charged {
+        charged.extend(self.own().condition.broken.iter());
+        for seat in charged.iter() {
             self.backoffs.entry(seat).or_default().strike(self.now);
         }
     }

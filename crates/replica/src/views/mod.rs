@@ -214,8 +214,8 @@ impl Views {
     ) -> Option<Position> {
         if self.is_stopped() {
             // These are the reasons for the change, and stopping would blur them.
-            let Condition { complains, coordinator, .. } = self.own().condition;
-            condition = Condition { complains, coordinator, ..condition };
+            let Condition { complains, broken, coordinator, .. } = self.own().condition;
+            condition = Condition { complains, broken, coordinator, ..condition };
         }
         let own = self.own_mut();
         (own.condition, own.progress) = (condition, Progress { end: log.end(), applied });

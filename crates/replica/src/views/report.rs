@@ -105,12 +105,16 @@ pub(crate) struct Report {
 pub(crate) struct Condition {
     /// The view's opening entry is on its disk.
     pub has_synced_opening: bool,
+    /// Its log runs through the view's start, or is past it.
+    pub holds_start: bool,
     /// It does not run the protocol, but has caught up enough to.
     pub is_ready: bool,
     /// It runs the protocol.
     pub is_running: bool,
     /// It is active, and the view does not work for it.
     pub complains: bool,
+    /// The members that it has given up on reaching in this view.
+    pub broken: Seats,
     pub coordinator: Option<Seat>,
     /// What is wrong with its disk.
     pub damage: Option<String>,
@@ -135,9 +139,11 @@ impl Report {
 
     /// Whether its log is known to run through `position`.
     pub fn holds(&self, position: Position) -> bool {
-        let end = self.progress.end;
-        end == position
+        self.progress.end == position
             || self.ballot.accepted.as_ref().is_some_and(|(_, view)| view.start == position)
-            || self.view.as_ref().is_some_and(|view| view.start == position && end.view == view.id)
+            || self
+                .view
+                .as_ref()
+                .is_some_and(|view| view.start == position && self.condition.holds_start)
     }
 }
