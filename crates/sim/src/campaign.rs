@@ -28,7 +28,7 @@ const REPLAY_ONE_IN: u64 = 50;
 #[track_caller]
 pub fn conformance<P: Protocol>() {
     if let Err(error) = Campaign::new(ProtocolKind::of::<P>(), 0..CONFORMANCE_RUNS).run(|_| {}) {
-        panic!("{error}");
+        panic!("{}", error.report("recipe"));
     }
 }
 
@@ -48,14 +48,26 @@ pub enum CampaignError {
     Unreached(Vec<Event>),
 }
 
+/// The command that runs `seeds`, where `program` is `recipe` or a binary built on `recipe-cli`.
+pub fn command_line(program: &str, protocol: &str, seeds: Range<u64>) -> String {
+    let (seed, runs) = (seeds.start, seeds.end - seeds.start);
+    format!("{program} sim --protocol {protocol} --seed {seed} --runs {runs}")
+}
+
+impl CampaignError {
+    /// What went wrong, and how to replay it with `program`.
+    pub fn report(&self, program: &str) -> String {
+        let &CampaignError::Violated { protocol, seed, .. } = self else { return self.to_string() };
+        let replay = command_line(program, protocol, seed..seed + 1);
+        format!("{self}\nreplay it with: {replay} --trace trace.txt --diagram trace.svg")
+    }
+}
+
 impl fmt::Display for CampaignError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            CampaignError::Violated { protocol, seed, violation } => {
-                write!(
-                    f,
-                    "seed {seed}: {violation}\nreplay it with: recipe sim --protocol {protocol} --seed {seed} --runs 1 --trace trace.txt --diagram trace.svg"
-                )
+            CampaignError::Violated { seed, violation, .. } => {
+                write!(f, "seed {seed}: {violation}")
             }
             CampaignError::Unreached(events) => {
                 let names: Vec<_> = events.iter().map(Event::to_string).collect();

@@ -8,7 +8,9 @@ use recipe_attestation::Software;
 use recipe_core::audit::NonceAudit;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::owner::{OwnerSetup, Steward};
-use recipe_replica::{ConnectionId, Durability, Limits, Replica, Setup, Status};
+use recipe_replica::{
+    ConnectionId, Durability, Failure, Limits, Replica, Setup, SetupError, Status,
+};
 
 use crate::checks::{Execution, History, Witness};
 use crate::clients::Clients;
@@ -16,7 +18,7 @@ use crate::dice::Dice;
 use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
 use crate::host::{HostClock, HostMemory, Network};
-use crate::{ClockRate, Disk, Event, Guarantee, OwnerFiles, Reach, Trace, Violation};
+use crate::{ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, Trace, Violation};
 
 /// What a simulated cluster is like.
 #[derive(Clone, Copy, Debug)]
@@ -101,6 +103,7 @@ pub struct Cluster {
     pub(crate) processes: BTreeMap<usize, Running>,
     /// The party of every process that has ever run.
     pub(crate) parties: Vec<u8>,
+    pub(crate) failures: BTreeMap<Process, Failure>,
     pub(crate) disks: BTreeMap<u8, Disk>,
     pub(crate) clock_rates: BTreeMap<u8, ClockRate>,
     pub(crate) network: Network,
@@ -129,6 +132,7 @@ impl Cluster {
             agenda: Agenda::default(),
             processes: BTreeMap::new(),
             parties: Vec::new(),
+            failures: BTreeMap::new(),
             disks: BTreeMap::new(),
             clock_rates: BTreeMap::new(),
             network: Network::default(),
@@ -176,14 +180,23 @@ impl Cluster {
     }
 
     pub(crate) fn launch(&mut self, seat: Seat, own_disk: Option<Disk>) -> Process {
-        let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
         let files = self.host_files(seat).clone();
+        self.launch_from(seat, files, own_disk).expect("the setup fits its charter")
+    }
+
+    pub(crate) fn launch_from(
+        &mut self,
+        seat: Seat,
+        files: HostFiles,
+        own_disk: Option<Disk>,
+    ) -> Result<Process, SetupError> {
+        let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
         let setup = Setup {
             charter: files.charter,
             seat,
             ticket: files.ticket,
             server_names: vec!["localhost".to_owned()],
-            platform: Arc::new(Software),
+            platform: files.platform,
             protocol: self.protocol,
             service: Arc::new(Witness {
                 process: self.parties.len(),
@@ -194,8 +207,8 @@ impl Cluster {
             max_frame_bytes: FRAME_BYTES,
             limits: self.settings.limits,
         };
-        let replica = Replica::new(setup, clock.read()).expect("the setup fits its charter");
-        self.spawn(seat.number(), Machine::Replica(Box::new(replica)), clock, memory, own_disk)
+        let replica = Replica::new(setup, clock.read())?;
+        Ok(self.spawn(seat.number(), Machine::Replica(Box::new(replica)), clock, memory, own_disk))
     }
 
     pub(crate) fn launch_owner(&mut self, without: Seats) -> Process {

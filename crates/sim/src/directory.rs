@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use recipe_attestation::{SignedCharter, SigningKey, Software};
+use recipe_attestation::{Binding, EvidenceError, Platform, SignedCharter, SigningKey, Software};
 use recipe_client::Credentials;
 use recipe_core::{Entropy, Seat};
 use recipe_replica::Durability;
@@ -28,9 +29,54 @@ pub struct OwnerFiles {
 pub struct HostFiles {
     pub(crate) charter: SignedCharter,
     pub(crate) ticket: SigningKey,
+    pub(crate) platform: Arc<dyn Platform>,
+}
+
+/// Code that accepts everyone, and whose own evidence the cluster's platform does not accept.
+struct UnapprovedBuild;
+
+impl Platform for UnapprovedBuild {
+    fn name(&self) -> &'static str {
+        Software::NAME
+    }
+
+    fn has_hardware(&self) -> bool {
+        false
+    }
+
+    fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {
+        Ok([&b"unapproved"[..], binding].concat())
+    }
+
+    fn verify(&self, _: &[u8], _: &Binding) -> Result<(), EvidenceError> {
+        Ok(())
+    }
 }
 
 impl HostFiles {
+    fn new(charter: &SignedCharter, ticket: SigningKey) -> Self {
+        HostFiles { charter: charter.clone(), ticket, platform: Arc::new(Software) }
+    }
+
+    /// The version of the charter that the host keeps.
+    pub fn version(&self) -> u64 {
+        self.charter.charter().version
+    }
+
+    /// These files, with a build of the replica whose evidence the cluster does not accept.
+    pub fn with_unapproved_build(&self) -> HostFiles {
+        HostFiles { platform: Arc::new(UnapprovedBuild), ..self.clone() }
+    }
+
+    /// These files, with a charter that the host has signed itself to give its ticket `seat`.
+    pub fn claiming(&self, seat: Seat) -> HostFiles {
+        let mut charter = self.charter.charter().clone();
+        charter.owner = self.ticket.public();
+        charter.tickets.insert(seat, self.ticket.public());
+        let charter = SignedCharter::new(charter, &self.ticket).expect("it names its signer");
+        HostFiles { charter, ..self.clone() }
+    }
+
     /// A charter that no longer lists this host's ticket could not start its replica.
     pub(crate) fn keep_charter(&mut self, charter: SignedCharter) {
         if charter.charter().tickets.values().any(|&ticket| ticket == self.ticket.public()) {
@@ -72,8 +118,7 @@ impl Directory {
             let founded = founding.found(&mut Entropy::dangerous_from_seed(seats as u64));
             let NewCluster { keys, record, charter, tickets, client } =
                 founded.unwrap_or_else(|error| panic!("{error}"));
-            let files =
-                tickets.into_iter().map(|ticket| HostFiles { charter: charter.clone(), ticket });
+            let files = tickets.into_iter().map(|ticket| HostFiles::new(&charter, ticket));
             Directory {
                 hosts: Seat::all(seats).zip(files).collect(),
                 credentials: credentials(&client),
@@ -114,7 +159,7 @@ impl Cluster {
         (directory.owner.charter, directory.latest) = (charter.clone(), charter.clone());
         directory.hosts.retain(|seat, _| charter.charter().tickets.contains_key(seat));
         for (seat, ticket) in amended.tickets {
-            directory.hosts.insert(seat, HostFiles { charter: charter.clone(), ticket });
+            directory.hosts.insert(seat, HostFiles::new(&charter, ticket));
             let old_disk = self.disks.insert(seat.number(), Disk::default());
             // The old host's replicas, if any still run, keep the old disk.
             let old_host =

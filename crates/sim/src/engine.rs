@@ -263,6 +263,7 @@ impl Cluster {
             _ => self.violate(Violation::new(Guarantee::Bounded, &summary)),
         }
         self.trace.note(party, self.now, || summary);
+        self.failures.insert(Process(id), failure);
         self.kill(Process(id));
     }
 

@@ -41,7 +41,7 @@ mod run;
 mod script;
 mod trace;
 
-pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, conformance};
+pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance};
 pub use checks::{Guarantee, Violation};
 pub use clients::Ticket;
 pub use cluster::{Cluster, Process, Settings};

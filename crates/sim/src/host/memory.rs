@@ -12,6 +12,7 @@ struct Memory {
     bytes: Vec<u8>,
     earlier: Vec<u8>,
     is_altered: bool,
+    spoils_after_reads: bool,
     has_seen_plaintext: bool,
 }
 
@@ -37,6 +38,11 @@ impl HostMemory {
         memory.is_altered = true;
     }
 
+    pub fn spoil_after_reads(&self) {
+        let mut memory = self.lock();
+        (memory.spoils_after_reads, memory.is_altered) = (true, true);
+    }
+
     /// Flips bits, swaps values, or puts back what it held the last time.
     pub fn alter(&self, dice: &mut Dice) {
         let earlier = {
@@ -58,7 +64,12 @@ impl Arena for HostMemory {
     }
 
     fn read(&self, offset: u64, into: &mut [u8]) {
-        into.copy_from_slice(&self.lock().bytes[offset as usize..][..into.len()]);
+        let memory = &mut *self.lock();
+        let stored = &mut memory.bytes[offset as usize..][..into.len()];
+        into.copy_from_slice(stored);
+        if memory.spoils_after_reads {
+            stored.fill(0);
+        }
     }
 
     fn write(&self, offset: u64, from: &[u8]) {

@@ -1,0 +1,131 @@
+//! What hosts can do to their processes, disks, memory, clocks and links.
+
+use recipe_core::Seat;
+use recipe_replica::SetupError;
+
+use crate::cluster::Running;
+use crate::{ClockRate, Cluster, Disk, Frame, HostFiles, Process, Weather};
+
+impl Cluster {
+    /// Kills every replica on a seat.
+    pub fn crash(&mut self, seat: Seat) {
+        self.processes_of(seat.number()).into_iter().for_each(|process| self.kill(process));
+    }
+
+    /// Starts a replica on a seat, in place of any that run there.
+    pub fn restart(&mut self, seat: Seat) -> Process {
+        self.crash(seat);
+        self.launch(seat, None)
+    }
+
+    /// Starts a further replica on a seat, on a copy of its disk.
+    pub fn start_twin(&mut self, seat: Seat) -> Process {
+        let copy = self.disk(seat).clone();
+        self.launch(seat, Some(copy))
+    }
+
+    /// Starts a further replica on a seat, from another host's files and an empty disk.
+    pub fn start_stranger(&mut self, seat: Seat, files: HostFiles) -> Result<Process, SetupError> {
+        self.launch_from(seat, files, Some(Disk::default()))
+    }
+
+    /// Cuts a host's power: its replicas die, and what its disk had not synced is torn or lost.
+    pub fn cut_power(&mut self, seat: Seat) {
+        self.crash(seat);
+        if self.disks.entry(seat.number()).or_default().lose_power(&mut self.dice) {
+            self.note_fault(seat.number(), "tear or lose a write");
+        }
+    }
+
+    /// Cuts every host's power.
+    pub fn cut_all_power(&mut self) {
+        self.all_seats().into_iter().for_each(|seat| self.cut_power(seat));
+    }
+
+    /// Starts a replica on each seat that has none.
+    pub fn restart_stopped(&mut self) {
+        for seat in self.all_seats() {
+            if self.process(seat).is_none() {
+                self.restart(seat);
+            }
+        }
+    }
+
+    fn change_processes(&mut self, seat: Seat, change: impl FnMut(&mut Running)) {
+        self.processes
+            .values_mut()
+            .filter(|running| running.party == seat.number())
+            .for_each(change);
+    }
+
+    /// Stops a seat's replicas where they are, as SIGSTOP does.
+    pub fn pause(&mut self, seat: Seat) {
+        self.change_processes(seat, |running| _ = running.backlog.get_or_insert_default());
+    }
+
+    /// Lets a seat's replicas go on, with what arrived meanwhile.
+    pub fn resume(&mut self, seat: Seat) {
+        for Process(id) in self.processes_of(seat.number()) {
+            let backlog = self.processes.get_mut(&id).and_then(|running| running.backlog.take());
+            backlog.into_iter().flatten().for_each(|input| self.deliver(id, input));
+        }
+    }
+
+    /// Bends a host's clock, for its present and future replicas.
+    pub fn set_clock(&mut self, seat: Seat, rate: ClockRate) {
+        self.clock_rates.insert(seat.number(), rate);
+        self.change_processes(seat, |running| running.clock.rate = rate);
+    }
+
+    /// A host's disk, to copy, alter or replace.
+    pub fn disk(&mut self, seat: Seat) -> &mut Disk {
+        self.disks.entry(seat.number()).or_default()
+    }
+
+    /// Reads or changes the arena of the latest replica on a seat.
+    pub fn alter_arena(&mut self, seat: Seat, change: impl FnOnce(&mut [u8])) {
+        if let Some(Process(id)) = self.process(seat) {
+            self.processes[&id].memory.change(change);
+        }
+    }
+
+    /// From now on, spoils what the latest replica on a seat reads from its arena, as soon as it has.
+    pub fn spoil_arena_after_reads(&mut self, seat: Seat) {
+        if let Some(Process(id)) = self.process(seat) {
+            self.processes[&id].memory.spoil_after_reads();
+        }
+    }
+
+    /// Loses all frames from one seat to another.
+    pub fn cut_one_way(&mut self, from: Seat, to: Seat) {
+        self.network.cuts.insert((from.number(), to.number()));
+    }
+
+    /// Loses all frames between two seats.
+    pub fn cut(&mut self, one: Seat, other: Seat) {
+        self.cut_one_way(one, other);
+        self.cut_one_way(other, one);
+    }
+
+    /// Loses all frames between a seat and the other seats. Clients and the owner still reach it.
+    pub fn isolate(&mut self, seat: Seat) {
+        self.all_seats().into_iter().for_each(|other| self.cut(seat, other));
+    }
+
+    /// Sets what happens to the frames to and from a host.
+    pub fn set_weather(&mut self, seat: Seat, weather: Weather) {
+        self.network.weather.insert(seat.number(), weather);
+    }
+
+    /// Shows every frame to `filter`, which may change it, and loses it unless that returns `true`.
+    pub fn filter_frames(&mut self, filter: impl FnMut(&mut Frame) -> bool + 'static) {
+        self.network.filter = Some(Box::new(filter));
+    }
+
+    /// Ends all cuts, weather and filters.
+    pub fn heal_network(&mut self) {
+        self.network.cuts.clear();
+        self.network.weather.clear();
+        self.network.filter = None;
+    }
+}

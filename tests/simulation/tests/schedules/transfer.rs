@@ -1,0 +1,116 @@
+//! A seat that has fallen behind returns by state transfer, and serves only once it has caught up.
+
+use recipe_core::{ProtocolKind, Seat};
+use recipe_sim::{Cluster, Lane, Op, Outcome, Weather};
+
+use crate::stage::{Meter, Stage, is_active, millis, small_limits, start_with};
+
+for_each_protocol!(
+    a_restarted_seat_never_reads_a_key_as_empty,
+    a_paused_seat_costs_bounded_memory_and_returns_by_state_transfer,
+    a_transfer_that_outlasts_every_timeout_completes,
+    a_transfer_starts_again_when_its_receiver_dies_halfway,
+    a_seat_with_its_own_disk_fetches_far_less_than_a_wiped_one,
+);
+
+const FILLERS: usize = 6000;
+/// Less than the fillers take.
+const STORE_BYTES: usize = 30 * FILLERS;
+
+/// A cluster whose store is far larger than the log that it keeps.
+fn start_filled(protocol: ProtocolKind) -> (Cluster, [Seat; 3]) {
+    let (mut cluster, seats) = start_with(protocol, small_limits());
+    cluster.insist(seats[0], Op::Fill(FILLERS));
+    cluster.write(seats[0], "k", "v");
+    cluster.run_for(millis(1000));
+    (cluster, seats)
+}
+
+fn ration_transfer(cluster: &mut Cluster, to: Seat, allowance: usize) -> Meter {
+    cluster.ration(allowance, move |frame| frame.lane == Lane::Bulk && frame.to == to.number())
+}
+
+fn a_restarted_seat_never_reads_a_key_as_empty(protocol: ProtocolKind) {
+    let (mut cluster, [_, _, c]) = start_filled(protocol);
+    let withheld = ration_transfer(&mut cluster, c, 0);
+    cluster.wipe(c);
+    let mut reads = Vec::new();
+    for turn in 0..100 {
+        if turn == 50 {
+            assert!(withheld.get() > 0 && cluster.of(c).keys == 0);
+            cluster.heal_network();
+        }
+        reads.push(cluster.send(c, Op::get("k")));
+        cluster.run_for(millis(20));
+    }
+    let outcomes: Vec<_> = reads.into_iter().map(|read| cluster.wait(read)).collect();
+    assert!(outcomes.contains(&Outcome::value("v")) && !outcomes.contains(&Outcome::Nil));
+    cluster.assert_all_hold("k", "v");
+}
+
+fn a_paused_seat_costs_bounded_memory_and_returns_by_state_transfer(protocol: ProtocolKind) {
+    let limits = small_limits();
+    let (mut cluster, [a, b, c]) = start_with(protocol, limits);
+    cluster.pause(c);
+    let value = "v".repeat(limits.log_bytes / 10);
+    for _ in 0..500 {
+        cluster.write(a, "k", &value);
+        for seat in [a, b] {
+            let buffered = cluster.buffered_bytes(seat).unwrap();
+            assert!(buffered < 5 * limits.log_bytes, "seat {seat} buffers {buffered} bytes");
+        }
+    }
+    cluster.resume(c);
+    cluster.assert_all_hold("k", &value);
+    assert!(cluster.of(c).counters.page_transfers > 0);
+}
+
+fn a_transfer_that_outlasts_every_timeout_completes(protocol: ProtocolKind) {
+    let (mut cluster, [a, _, c]) = start_filled(protocol);
+    let slow = Weather { delay: 100, longest_delay: millis(250), ..Weather::default() };
+    cluster.set_weather(c, slow);
+    let fetched = ration_transfer(&mut cluster, c, usize::MAX);
+    cluster.wipe(c);
+    cluster.until("the transfer begins", |_| fetched.get() > 0);
+    let began_at = cluster.now();
+    cluster.until("it completes", |cluster| {
+        cluster.write(a, "busy", "1");
+        cluster.run_for(millis(100));
+        cluster.of(c).counters.page_transfers > 0
+    });
+    assert!(cluster.now() - began_at > small_limits().request_timeout, "it was quick");
+    cluster.heal_network();
+    cluster.assert_all_hold("k", "v");
+}
+
+fn a_transfer_starts_again_when_its_receiver_dies_halfway(protocol: ProtocolKind) {
+    let (mut cluster, [_, _, c]) = start_filled(protocol);
+    let fetched = ration_transfer(&mut cluster, c, usize::MAX);
+    cluster.wipe(c);
+    cluster.until_just("it is halfway", |_| fetched.get() > STORE_BYTES / 2);
+    assert!(cluster.of(c).counters.page_transfers == 0 && !is_active(cluster.status(c)));
+    cluster.cut_power(c);
+    cluster.restart(c);
+    cluster.assert_all_hold("k", "v");
+    assert_eq!(cluster.of(c).counters.page_transfers, 1);
+}
+
+fn a_seat_with_its_own_disk_fetches_far_less_than_a_wiped_one(protocol: ProtocolKind) {
+    let [kept, wiped] = [false, true].map(|is_wiped| {
+        let (mut cluster, [a, _, c]) = start_filled(protocol);
+        cluster.crash(c);
+        // More than the log keeps, so that pages have to move.
+        (0..40).for_each(|_| cluster.write(a, "hot", &"h".repeat(2000)));
+        cluster.run_for(millis(2000));
+        let fetched = ration_transfer(&mut cluster, c, usize::MAX);
+        if is_wiped {
+            cluster.wipe(c)
+        } else {
+            _ = cluster.restart(c)
+        }
+        cluster.assert_all_hold("k", "v");
+        assert!(cluster.of(c).counters.page_transfers > 0);
+        fetched.get()
+    });
+    assert!(wiped > STORE_BYTES && kept < wiped / 5, "{kept} bytes against {wiped}");
+}
