@@ -4,6 +4,8 @@ mod charter;
 mod greeting;
 mod lane;
 mod link;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

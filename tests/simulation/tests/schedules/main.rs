@@ -23,5 +23,6 @@ mod failover;
 mod progress;
 mod rotation;
 mod stage;
+mod stalling;
 mod storage;
 mod transfer;

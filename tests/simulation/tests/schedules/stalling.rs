@@ -1,0 +1,149 @@
+//! One host cannot hold the others up by answering slowly, in part, or again and again.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use recipe_core::{ProtocolKind, Seat, Seats};
+use recipe_replica::Limits;
+use recipe_replica::owner::{Amendment, Progress};
+use recipe_sim::{Cluster, Lane, Op, Settings};
+
+use crate::stage::{OWNER, Stage, is_active, millis, small_limits, start, start_with};
+
+for_each_protocol!(
+    a_source_that_trickles_is_given_up_for_another,
+    a_source_that_cannot_even_be_asked_is_given_up_for_another,
+    relinking_in_a_loop_does_not_keep_views_changing,
+    a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
+    a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
+    removed_seats_hand_over_a_start_that_its_owner_withholds,
+);
+
+fn a_source_that_trickles_is_given_up_for_another(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start_with(protocol, small_limits());
+    cluster.insist(a, Op::Fill(20_000));
+    (0..20).for_each(|_| cluster.write(a, "k", &"v".repeat(2000)));
+    let (permit, passed) = (Rc::new(Cell::new(true)), Rc::new(Cell::new(0)));
+    let (may_pass, count) = (permit.clone(), passed.clone());
+    cluster.filter_frames(move |frame| {
+        (frame.lane, frame.from, frame.to) != (Lane::Bulk, b.number(), c.number())
+            || may_pass.take() && count.replace(count.get() + 1) < u32::MAX
+    });
+    cluster.wipe(c);
+    for _ in 0..15 {
+        cluster.run_for(millis(700));
+        permit.set(true);
+    }
+    assert!(passed.get() > 2, "b was never the source");
+    assert!(is_active(cluster.status(c)));
+    cluster.heal_network();
+    cluster.assert_all_hold("k", &"v".repeat(2000));
+}
+
+fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) =
+        start_with(protocol, Limits { window_bytes: 2000, ..small_limits() });
+    (0..10).for_each(|key| cluster.write(a, &key.to_string(), &"v".repeat(3000)));
+    // What b has for c now piles up, and b's own requests to c would wait behind it.
+    let clog = |cluster: &mut Cluster| {
+        cluster.lose(move |it| (it.lane, it.from, it.to) == (Lane::Bulk, b.number(), c.number()))
+    };
+    let lost = clog(&mut cluster);
+    cluster.wipe(c);
+    cluster.await_all_active();
+    assert!(lost.get() > 0);
+
+    let epoch = cluster.of(a).epoch;
+    cluster.isolate(b);
+    cluster.until("b is deactivated", |cluster| cluster.of(a).epoch > epoch);
+    cluster.write(a, "k", "v");
+    cluster.heal_network();
+    clog(&mut cluster);
+    cluster.assert_all_hold("k", "v");
+}
+
+fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start(protocol);
+    let epoch = cluster.of(b).epoch;
+    for _ in 0..100 {
+        let spare = cluster.start_twin(a);
+        // Too short for it to be heard, and long enough for its handshakes.
+        cluster.run_for(millis(2));
+        cluster.kill(spare);
+        cluster.send(a, Op::incr("noise"));
+        cluster.run_for(millis(100));
+    }
+    assert!([a, b, c].iter().any(|&seat| cluster.of(seat).counters.broken_lanes > 0));
+    let views = cluster.of(b).epoch - epoch;
+    assert!(views < 25, "{views} views in 10 s");
+    cluster.write(b, "k", "v");
+    cluster.assert_all_hold("k", "v");
+}
+
+fn is_serving(cluster: &mut Cluster) -> bool {
+    matches!(cluster.owner_progress(), Some(Progress::Serving { .. }))
+}
+
+/// Leaves `seat`, the coordinator, with an entry that only `shared_with` have too.
+fn append_uncommitted(cluster: &mut Cluster, seat: Seat, shared_with: Seats) {
+    cluster.lose(move |it| {
+        let is_shared =
+            it.from == seat.number() && shared_with.iter().any(|to| to.number() == it.to);
+        it.lane == Lane::Protocol && !is_shared
+    });
+    cluster.send(seat, Op::set("uncommitted", "1"));
+    cluster.run_for(millis(20));
+}
+
+fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: ProtocolKind) {
+    let (mut cluster, [a, ..]) = start(protocol);
+    cluster.write(a, "k", "v");
+    append_uncommitted(&mut cluster, a, Seats::default());
+    cluster.cut_all_power();
+    let withheld = cluster.lose(move |it| it.lane == Lane::Bulk && it.from == a.number());
+    cluster.restart_stopped();
+    cluster.start_owner(&[]);
+    cluster.run_for(millis(20_000));
+    assert!(withheld.get() > 0 && !is_serving(&mut cluster), "it may hold an acknowledged write");
+
+    cluster.start_owner(&[a]);
+    cluster.until("the others serve", is_serving);
+    cluster.heal_network();
+    cluster.assert_all_hold("k", "v");
+}
+
+/// Otherwise it could begin after a later generation, which the restart made the seats forget.
+fn a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it(protocol: ProtocolKind) {
+    let (mut cluster, [a, _, c]) = start(protocol);
+    cluster.write(a, "k", "v");
+    let first = cluster.of(a).generation;
+    cluster.cut_all_power();
+    cluster.lose(move |it| (it.lane, it.from, it.to) == (Lane::Control, OWNER, c.number()));
+    cluster.restart_stopped();
+    cluster.start_owner(&[]);
+    cluster.run_for(millis(3000));
+    assert_eq!(cluster.owner_progress(), Some(Progress::Starting));
+
+    cluster.restart(c);
+    cluster.heal_network();
+    cluster.assert_all_hold("k", "v");
+    assert!(cluster.of(a).generation - first >= 3000, "generations are dates, in milliseconds");
+}
+
+fn removed_seats_hand_over_a_start_that_its_owner_withholds(protocol: ProtocolKind) {
+    let mut cluster = Cluster::start(protocol, Settings { seats: 5, ..Settings::default() });
+    let [a, b, c, d, e] = cluster.seats();
+    cluster.write(a, "k", "v");
+    cluster.sign(Amendment::Remove(Seats::from_iter([d, e])));
+    // b and c get no entries in the view that announces the change, and a gives them none later.
+    let epoch = cluster.of(a).epoch;
+    let is_cut =
+        move |from: u8, to: u8| from == a.number() && [b, c].map(Seat::number).contains(&to);
+    let withheld = cluster
+        .lose(move |it| matches!(it.lane, Lane::Protocol | Lane::Bulk) && is_cut(it.from, it.to));
+    cluster.until("the seats change", |cluster| cluster.of(b).epoch >= epoch + 2);
+    cluster.write(b, "k", "w");
+    assert!(withheld.get() > 0);
+    cluster.heal_network();
+    cluster.assert_all_hold("k", "w");
+}
