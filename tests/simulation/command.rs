@@ -11,6 +11,7 @@ fn sim(arguments: &str) -> (Output, tempfile::TempDir) {
 
 fn digest(output: &Output) -> String {
     assert!(output.status.success(), "{output:?}");
+    assert!(!String::from_utf8_lossy(&output.stderr).contains("INFO"), "replicas logged");
     let text = String::from_utf8_lossy(&output.stdout);
     text.lines().find(|line| line.starts_with("digest")).unwrap().to_owned()
 }

@@ -98,6 +98,13 @@ impl Cluster {
         number
     }
 
+    /// Whether an open connection waits for nothing, and is not about to close after a failure.
+    pub(crate) fn is_idle(&self, number: usize) -> bool {
+        let Connection { unanswered, last_answered, .. } = &self.clients.open[&number];
+        unanswered.is_empty()
+            && last_answered.is_none_or(|last| self.history.records[last].success().is_some())
+    }
+
     /// Sends a pipeline on a connection that is open.
     pub(crate) fn pipeline(
         &mut self,

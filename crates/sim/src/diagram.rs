@@ -25,18 +25,18 @@ fn text(x: usize, y: usize, class: &str, content: &str) -> String {
 }
 
 impl Trace {
-    /// The last events as an SVG image: a column per party, a row per event, and time running down.
+    /// The last events before the violation or the end, as an SVG image: a column per party, a row
+    /// per event, and time running down.
     pub fn diagram(&self) -> String {
         let all = self.lines.as_deref().unwrap_or_default();
-        let lines = &all[all.len().saturating_sub(LINES_SHOWN)..];
-        let (times, parties): (Vec<Duration>, Vec<u8>) = lines
-            .iter()
-            .map(|line| match *line {
-                Line::Frame { from, to, sent_at, .. } => (sent_at, from.max(to)),
-                Line::Note { party, at, .. } => (at, party),
-            })
-            .unzip();
-        let last_party = parties.into_iter().max().unwrap_or(0);
+        let end = all.partition_point(|line| self.drawn_until.is_none_or(|end| line.at() <= end));
+        let lines = &all[end.saturating_sub(LINES_SHOWN)..end];
+        let times: Vec<Duration> = lines.iter().map(Line::at).collect();
+        let parties = lines.iter().map(|line| match *line {
+            Line::Frame { from, to, .. } => from.max(to),
+            Line::Note { party, .. } => party,
+        });
+        let last_party = parties.max().unwrap_or(0);
         let y = |row: usize| (row + 3) * ROW_PX;
         let (width, height) = (x(last_party) + 2 * COLUMN_PX, y(lines.len() + 1));
 
@@ -70,7 +70,8 @@ impl Trace {
                         end.0,
                         end.1
                     ));
-                    shapes.push(text(x(*from) + 5, y(row) - 2, "frame", label));
+                    let label = format!("{label} to {}", party_name(*to));
+                    shapes.push(text(x(*from) + 5, y(row) - 2, "frame", &label));
                 }
             }
         }

@@ -86,13 +86,18 @@ impl Plan {
         let allowed = Power::ALL.into_iter().filter(|power| power.suits(mode));
         let mut powers: Vec<_> = allowed.clone().filter(|_| dice.percent(share)).collect();
         powers.extend(dice.choose(allowed));
-        if mode == Mode::FixedView && dice.percent(50) {
+        let is_duel = mode == Mode::FixedView && dice.percent(60);
+        if is_duel {
             powers = vec![Power::Ambush];
         }
-        let disk_latency = Duration::from_millis(dice.pick(&[1, 1, 5, 30]));
-        let fillers = dice.pick(&[0, 0, 0, 500, 1200]);
+        let mut disk_latency = Duration::from_millis(dice.pick(&[1, 1, 5, 30]));
+        let mut fillers = dice.pick(&[0, 0, 0, 500, 1200]);
         let mut limits = draw_limits(mode, dice);
-        if fillers > 0 {
+        if dice.percent(if is_duel { 60 } else { 3 }) {
+            // Entries travel and are acknowledged one by one, so a fault can fall between any two.
+            (limits.message_bytes, limits.window_bytes) = (1, 4);
+            (disk_latency, fillers) = (Duration::from_micros(50), 0);
+        } else if fillers > 0 {
             // Or copying the store takes a round trip for each key.
             (limits.message_bytes, limits.window_bytes) =
                 (limits.message_bytes.max(3000), limits.window_bytes.max(8000));

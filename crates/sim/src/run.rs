@@ -62,7 +62,9 @@ fn perform(protocol: ProtocolKind, seed: u64, is_traced: bool) -> Run {
             format!("a panic: {}", text.unwrap_or("with no message")),
         ))
     });
-    Run { violation: outcome.err(), reach: director.cluster.reach(), trace: director.cluster.trace }
+    let violation = outcome.err();
+    director.cluster.trace.drawn_until = violation.as_ref().and_then(|violation| violation.at);
+    Run { violation, reach: director.cluster.reach(), trace: director.cluster.trace }
 }
 
 struct Director {
@@ -101,6 +103,10 @@ impl Director {
         if let Some(seat) = self.plan.hostile.iter().next().filter(|_| self.plan.has_blackout) {
             let time = self.dice.millis(20..200);
             self.storm(Seats::default(), self.plan.hostile, time);
+            // A write is most at risk just as it is acknowledged.
+            if let Some(coordinator) = self.cluster.coordinator() {
+                self.cluster.call(coordinator, Op::set("last", "words"));
+            }
             self.nemesis.use_power(Power::Blackout, seat, &mut self.cluster);
             self.recover("requests did not succeed after a cold start")?;
         }

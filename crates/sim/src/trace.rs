@@ -12,10 +12,19 @@ pub(crate) enum Line {
     Note { party: u8, at: Duration, text: String },
 }
 
+impl Line {
+    pub fn at(&self) -> Duration {
+        let (Line::Frame { sent_at: at, .. } | Line::Note { at, .. }) = *self;
+        at
+    }
+}
+
 /// What happened in a run. It displays as a line per event.
 pub struct Trace {
     hasher: SipHasher13,
     pub(crate) lines: Option<Vec<Line>>,
+    /// Where the diagram ends, if what matters is not at the end.
+    pub(crate) drawn_until: Option<Duration>,
 }
 
 pub(crate) fn party_name(party: u8) -> String {
@@ -28,7 +37,7 @@ pub(crate) fn stamp(at: Duration) -> String {
 
 impl Trace {
     pub(crate) fn new(keeps_lines: bool) -> Self {
-        Trace { hasher: SipHasher13::new(), lines: keeps_lines.then(Vec::new) }
+        Trace { hasher: SipHasher13::new(), lines: keeps_lines.then(Vec::new), drawn_until: None }
     }
 
     /// A digest of every byte that a replica sent to a peer, a client or its disk, and of when.

@@ -73,7 +73,7 @@ pub(crate) struct History {
 impl History {
     fn violation(&self, guarantee: Guarantee, summary: String, operations: &[usize]) -> Violation {
         let evidence = operations.iter().map(|&number| self.records[number].to_string()).collect();
-        Violation { guarantee, summary, evidence }
+        Violation { evidence, ..Violation::new(guarantee, summary) }
     }
 
     /// A disagreement with what was applied before a cold start means that the cold start lost it.

@@ -116,7 +116,7 @@ fn explain(key: &str, records: &[&Record]) -> Violation {
         .collect();
     let summary =
         format!("found no order of the operations on {key} that explains the last reply below");
-    Violation { guarantee: Guarantee::Linearizable, summary, evidence }
+    Violation { guarantee: Guarantee::Linearizable, summary, evidence, at: Some(at) }
 }
 
 #[cfg(test)]

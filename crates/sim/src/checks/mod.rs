@@ -6,6 +6,7 @@ mod witness;
 
 use std::fmt;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use memchr::memmem::Finder;
 
@@ -65,11 +66,13 @@ pub struct Violation {
     pub summary: String,
     /// The few operations or facts that show it, a line each.
     pub evidence: Vec<String>,
+    /// When it happened, if it was found only later.
+    pub at: Option<Duration>,
 }
 
 impl Violation {
     pub(crate) fn new(guarantee: Guarantee, summary: impl Into<String>) -> Self {
-        Violation { guarantee, summary: summary.into(), evidence: Vec::new() }
+        Violation { guarantee, summary: summary.into(), evidence: Vec::new(), at: None }
     }
 }
 

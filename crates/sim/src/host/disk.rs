@@ -115,14 +115,15 @@ impl Disk {
         })
     }
 
-    /// Returns whether any write was torn or lost.
-    pub(crate) fn lose_power(&mut self, dice: &mut Dice) -> bool {
+    /// Returns whether any write was torn or lost. `loses_all` spares nothing that was not synced.
+    pub(crate) fn lose_power(&mut self, loses_all: bool, dice: &mut Dice) -> bool {
         let before = self.files.clone();
         self.files.extend(self.removed.drain(..).filter(|_| dice.percent(50)));
         self.files.retain(|_, file| file.synced.is_some() || dice.percent(50));
         for file in self.files.values_mut() {
             let synced = file.synced.unwrap_or(0).min(file.bytes.len());
             match dice.below(4) {
+                _ if loses_all => file.bytes.truncate(synced),
                 0 => {}
                 1 => file.bytes.truncate(synced + dice.below(file.bytes.len() - synced)),
                 2 => file.bytes[synced..]

@@ -31,15 +31,21 @@ impl Cluster {
 
     /// Cuts a host's power: its replicas die, and what its disk had not synced is torn or lost.
     pub fn cut_power(&mut self, seat: Seat) {
+        self.unplug(seat, false);
+    }
+
+    fn unplug(&mut self, seat: Seat, loses_all: bool) {
         self.crash(seat);
-        if self.disks.entry(seat.number()).or_default().lose_power(&mut self.dice) {
+        if self.disks.entry(seat.number()).or_default().lose_power(loses_all, &mut self.dice) {
             self.note_fault(seat.number(), "tear or lose a write");
         }
     }
 
     /// Cuts every host's power.
     pub fn cut_all_power(&mut self) {
-        self.all_seats().into_iter().for_each(|seat| self.cut_power(seat));
+        // Left to each disk's own luck, some copy of an unsynced write would nearly always survive.
+        let loses_all = self.dice.percent(50);
+        self.all_seats().into_iter().for_each(|seat| self.unplug(seat, loses_all));
     }
 
     /// Starts a replica on each seat that has none.

@@ -51,7 +51,7 @@ impl Cluster {
     pub(crate) fn stall(&self, summary: &str) -> Violation {
         let is_refused = matches!(self.owner_progress(), Some(Progress::Refused(_)));
         let guarantee = if is_refused { Guarantee::ColdStart } else { Guarantee::Live };
-        Violation { guarantee, summary: summary.to_owned(), evidence: self.describe() }
+        Violation { evidence: self.describe(), ..Violation::new(guarantee, summary) }
     }
 
     /// Why a replica stopped by itself, if it did.

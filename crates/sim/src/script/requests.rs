@@ -2,13 +2,13 @@
 
 use recipe_core::Seat;
 
+use super::PATIENCE;
 use crate::{Cluster, Op, Outcome, Process, Ticket};
 
 impl Cluster {
     /// Sends a pipeline to a replica, on a connection that has nothing else to wait for.
     pub fn send_to(&mut self, process: Process, ops: impl IntoIterator<Item = Op>) -> Vec<Ticket> {
-        let idle =
-            self.clients.to(process).find(|&connection| self.clients.unanswered(connection) == 0);
+        let idle = self.clients.to(process).find(|&connection| self.is_idle(connection));
         let connection = idle.unwrap_or_else(|| self.connect(process));
         self.pipeline(connection, ops)
     }
@@ -33,9 +33,10 @@ impl Cluster {
         self.history.records[operation].answer.as_ref().map(|(_, outcome)| outcome.clone())
     }
 
-    /// Waits for an operation to end. With no answer in a minute its outcome is unknown.
+    /// Waits until the moment when an operation ends. With no answer in a minute its outcome is unknown.
     pub fn wait(&mut self, ticket: Ticket) -> Outcome {
-        let _ = self.run_until(|cluster| cluster.outcome(ticket).is_some());
+        let deadline = self.now + PATIENCE;
+        while self.outcome(ticket).is_none() && self.advance(deadline).is_some() {}
         self.outcome(ticket).unwrap_or(Outcome::Unknown)
     }
 

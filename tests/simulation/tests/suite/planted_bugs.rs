@@ -3,41 +3,34 @@
 //! The ignored `margin` tests list every seed that catches each. Run them after changing the plans.
 
 use recipe_core::ProtocolKind;
-use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, Violation, run};
+use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, run};
 use recipe_simulation_tests as mutants;
 
 /// Fewer catches than this are luck, which the next change to the plans would lose.
 const MARGIN: usize = 3;
 
-fn catches(run: impl Fn(u64) -> Run) -> impl Iterator<Item = (u64, Violation)> {
-    (0..CONFORMANCE_RUNS).filter_map(move |seed| Some((seed, run(seed).violation?)))
-}
-
-fn assert_caught(run: impl Fn(u64) -> Run, expected: &[Guarantee]) {
-    let (seed, violation) = catches(run).next().expect("no seed caught it");
-    assert!(expected.contains(&violation.guarantee), "seed {seed}: {violation}");
-}
-
-fn assert_margin(run: impl Fn(u64) -> Run) {
-    let found: Vec<_> = catches(run).map(|(seed, violation)| (seed, violation.guarantee)).collect();
-    println!("{} seeds catch it: {found:?}", found.len());
-    assert!(found.len() >= MARGIN);
+/// The seeds that show `expected` to be violated.
+fn catches(run: impl Fn(u64) -> Run, expected: Guarantee) -> impl Iterator<Item = u64> {
+    let is_caught = move |run: Run| run.violation.is_some_and(|found| found.guarantee == expected);
+    (0..CONFORMANCE_RUNS).filter(move |&seed| is_caught(run(seed)))
 }
 
 macro_rules! planted {
-    ($($name:ident: $run:expr => $($guarantee:ident)|+;)*) => {$(
+    ($($name:ident: $run:expr => $guarantee:ident;)*) => {$(
         mod $name {
             use super::*;
 
             #[test]
             fn is_caught() {
-                assert_caught($run, &[$(Guarantee::$guarantee),+]);
+                assert!(catches($run, Guarantee::$guarantee).next().is_some());
             }
 
             #[test]
             #[ignore = "runs the whole budget"]
             fn margin() {
-                assert_margin($run);
+                let seeds: Vec<_> = catches($run, Guarantee::$guarantee).collect();
+                println!("{} seeds catch {}: {seeds:?}", seeds.len(), stringify!($name));
+                assert!(seeds.len() >= MARGIN);
             }
         }
     )*};

@@ -1,0 +1,127 @@
+//! The hosts' side of a random run: picks faults, and later undoes them.
+
+mod ambush;
+mod faults;
+mod power;
+mod undo;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_core::{MAX_SEATS, Seat, Seats};
+
+use self::ambush::Ambush;
+pub(crate) use self::power::Power;
+use self::undo::{Undo, undo};
+use crate::dice::Dice;
+use crate::plan::Plan;
+use crate::{Cluster, Disk, OwnerFiles, Process};
+
+pub(crate) struct Nemesis {
+    dice: Dice,
+    pub powers: Vec<Power>,
+    /// The hosts that may fail, and those that may also lie.
+    pub victims: Seats,
+    pub liars: Seats,
+    /// Whether three seats would still have only one hostile host.
+    may_shrink: bool,
+    undos: Vec<(Duration, Undo)>,
+    restart_at: BTreeMap<Seat, Duration>,
+    old_disks: Vec<(Seat, Disk)>,
+    old_owners: Vec<OwnerFiles>,
+    ambush: Ambush,
+}
+
+impl Nemesis {
+    pub fn new(plan: &Plan, dice: Dice) -> Self {
+        let (victims, liars, undos, restart_at, old_disks, old_owners, ambush) = Default::default();
+        let (powers, may_shrink) = (plan.powers.clone(), plan.hostile.len() <= 1);
+        Nemesis {
+            dice,
+            powers,
+            victims,
+            liars,
+            may_shrink,
+            undos,
+            restart_at,
+            old_disks,
+            old_owners,
+            ambush,
+        }
+    }
+
+    /// Uses one of its powers.
+    pub fn strike(&mut self, cluster: &mut Cluster) {
+        let everyone_may_fail = self.victims == everyone();
+        let powers =
+            self.powers.iter().copied().filter(|power| everyone_may_fail || !power.hits_all());
+        let Some(power) = self.dice.choose(powers) else { return };
+        let seats = if power.is_lie() { self.liars } else { self.victims };
+        let seats: Seats =
+            cluster.all_seats().into_iter().filter(|&seat| seats.contains(seat)).collect();
+        let coordinator =
+            cluster.coordinator().filter(|&seat| seats.contains(seat) && self.dice.percent(40));
+        if let Some(seat) = coordinator.or_else(|| self.dice.choose(seats.iter())) {
+            self.use_power(power, seat, cluster);
+        }
+        self.remember(cluster);
+    }
+
+    /// Takes copies to roll back to.
+    pub fn remember(&mut self, cluster: &mut Cluster) {
+        self.old_disks.extend(self.liars.iter().map(|seat| (seat, cluster.disk(seat).clone())));
+        self.old_owners.push(cluster.owner_files().clone());
+    }
+
+    /// Undoes the faults whose time is up, and restarts replicas that are down.
+    pub fn tend(&mut self, cluster: &mut Cluster) {
+        let now = cluster.now;
+        self.undos.extract_if(.., |(at, _)| *at <= now).for_each(|(_, due)| undo(due, cluster));
+        for seat in cluster.all_seats() {
+            let longest_ms = self.dice.pick(&[10, 300, 1500]);
+            if cluster.process(seat).is_none()
+                && *self
+                    .restart_at
+                    .entry(seat)
+                    .or_insert_with(|| now + self.dice.millis(0..longest_ms))
+                    <= now
+            {
+                self.restart_at.remove(&seat);
+                cluster.restart(seat);
+            }
+        }
+    }
+
+    /// Ends every fault.
+    pub fn relent(&mut self, cluster: &mut Cluster) {
+        self.undos.drain(..).for_each(|(_, pending)| undo(pending, cluster));
+        self.ambush = Ambush::default();
+        cluster.heal_network();
+        for seat in cluster.all_seats() {
+            undo(Undo::MendDisk(seat), cluster);
+            if cluster
+                .process(seat)
+                .is_some_and(|Process(id)| cluster.processes[&id].memory.is_altered())
+            {
+                cluster.crash(seat);
+            }
+        }
+        cluster.restart_stopped();
+        // A change that was lost with the owner's directory has to be made again.
+        let directory = &cluster.directory;
+        let kept_by = |seat: &Seat| {
+            directory.hosts.get(seat).is_some_and(|files| files.charter == directory.latest)
+        };
+        let mut older =
+            directory.latest.charter().earlier.iter().flat_map(|seating| seating.seats.iter());
+        if directory.owner.charter != directory.latest && !older.all(|seat| kept_by(&seat)) {
+            cluster.directory.owner.charter = cluster.directory.latest.clone();
+            cluster.start_owner(&[]);
+        }
+    }
+}
+
+/// Every seat that there is, or may come to be.
+pub(crate) fn everyone() -> Seats {
+    Seat::all(MAX_SEATS.into()).collect()
+}
