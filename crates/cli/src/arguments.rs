@@ -8,7 +8,9 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use recipe_core::Seat;
 use tracing::level_filters::LevelFilter;
 
-use crate::commands::{bench, init, keys, node, start, status};
+use crate::commands::{
+    backup, bench, init, keys, member, node, owner, restore, sim, start, status, up,
+};
 use crate::directory::ClusterDirectory;
 use crate::output;
 
@@ -30,13 +32,23 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a whole cluster on this machine, making it first if needed
-    Up(init::Options),
+    Up(up::Options),
     /// Write the directory of a new cluster
     Init(init::Options),
     /// Run one seat's replica in this process
     Node(node::Options),
     /// Cold-start a cluster whose nodes are waiting, as its owner
     Start(start::Options),
+    /// Add, remove or replace seats of a live cluster, as its owner
+    #[command(subcommand, arg_required_else_help = false)]
+    Member(member::Command),
+    /// Look after the owner's keys
+    #[command(subcommand, arg_required_else_help = false)]
+    Owner(owner::Command),
+    /// Write a live cluster's data to one sealed file, as its owner
+    Backup(backup::Options),
+    /// Write the directory of a new cluster that holds a backup's data
+    Restore(restore::Options),
     /// Print a key's value; exit 1 if it has none
     Get(keys::KeyOptions),
     /// Give a key a value
@@ -47,6 +59,8 @@ pub enum Command {
     Status(status::Options),
     /// Run the reference workload against a cluster or any RESP server
     Bench(bench::Options),
+    /// Test a protocol against simulated hostile hosts; exit 1 if a guarantee fails
+    Sim(sim::Options),
 }
 
 /// How a client names its cluster.

@@ -14,9 +14,11 @@ mod arguments;
 mod commands;
 mod config;
 mod directory;
+mod follow;
 mod output;
+mod owner;
 mod protocols;
-mod starter;
+mod signals;
 mod survey;
 
 use std::process::ExitCode;
@@ -25,7 +27,7 @@ use anyhow::{Context, Result};
 use recipe_core::ProtocolKind;
 
 use crate::arguments::{Arguments, Command};
-use crate::commands::{bench, init, keys, node, start, status, up};
+use crate::commands::{backup, bench, init, keys, member, node, restore, sim, start, status, up};
 use crate::protocols::Protocols;
 
 /// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
@@ -44,18 +46,25 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
     let Some(arguments) = Arguments::from_process()? else {
         return Ok(ExitCode::SUCCESS);
     };
-    let log = arguments.log;
+    // Simulated replicas would bury the report under their logs.
+    let is_simulated = matches!(arguments.command, Command::Sim(_));
+    let log = arguments.log.or(is_simulated.then_some(tracing::level_filters::LevelFilter::OFF));
     let supervised = matches!(&arguments.command, Command::Node(node) if node.supervised);
     output::start_logging(log, supervised);
     match arguments.command {
         Command::Init(options) => init::run(&options, protocols)?,
-        Command::Node(options) => return block_on(node::run(&options, protocols)),
+        Command::Node(options) => return node::run(&options, protocols),
         Command::Start(options) => block_on(start::run(&options))?,
         Command::Up(options) => block_on(up::run(&options, protocols, log))?,
+        Command::Member(command) => block_on(member::run(command))?,
+        Command::Owner(command) => block_on(commands::owner::run(&command))?,
+        Command::Backup(options) => block_on(backup::run(&options))?,
+        Command::Restore(options) => block_on(restore::run(options, protocols))?,
         Command::Get(options) => return block_on(keys::get(&options)),
         Command::Set(options) => block_on(keys::set(&options))?,
         Command::Del(options) => block_on(keys::del(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
+        Command::Sim(options) => return block_on(sim::run(&options, protocols)),
         Command::Bench(options) => bench::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

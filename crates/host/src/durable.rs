@@ -1,7 +1,8 @@
 //! File operations that survive a crash or a second process.
 
-use std::fs::{File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -11,7 +12,7 @@ use tempfile::NamedTempFile;
 /// It locks the directory itself, so taking it changes no file and a crash leaves nothing behind.
 #[derive(Debug)]
 pub struct DirectoryLock {
-    _directory: File,
+    pub(crate) directory: File,
 }
 
 impl DirectoryLock {
@@ -19,7 +20,7 @@ impl DirectoryLock {
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
         let directory = File::open(path)?;
         match directory.try_lock() {
-            Ok(()) => Ok(Some(DirectoryLock { _directory: directory })),
+            Ok(()) => Ok(Some(DirectoryLock { directory })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -34,11 +35,60 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 /// Durably gives `path` new contents, readable by its owner alone. A crash leaves the old or the
 /// new ones.
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace(path, contents, None)
+}
+
+/// Replaces a file with what `update` makes of it, if anything, and keeps its permissions. Updates
+/// of one file take turns, also between processes.
+pub fn update_file(
+    path: &Path,
+    update: impl FnOnce(&[u8]) -> io::Result<Option<Vec<u8>>>,
+) -> io::Result<()> {
+    let path = &fs::canonicalize(path)?;
+    let mut file = loop {
+        let file = File::open(path)?;
+        file.lock()?;
+        // Whoever had the lock may have put another file in its place.
+        if file.metadata()?.ino() == fs::metadata(path)?.ino() {
+            break file;
+        }
+    };
+    let mut old = Vec::new();
+    file.read_to_end(&mut old)?;
+    match update(&old)? {
+        Some(new) if new != old => replace(path, &new, Some(file.metadata()?.permissions())),
+        _ => Ok(()),
+    }
+}
+
+fn replace(path: &Path, contents: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
     let mut file = NamedTempFile::new_in(directory)?;
     file.write_all(contents)?;
+    if let Some(permissions) = permissions {
+        file.as_file().set_permissions(permissions)?;
+    }
     file.as_file().sync_all()?;
     file.persist(&path)?;
     sync_directory(directory)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn updates_take_turns() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("tally");
+        replace_file(&path, b"").unwrap();
+        let add = |_| update_file(&path, |old| Ok(Some([old, b"|"].concat()))).unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (0..10).for_each(add));
+            }
+        });
+        assert_eq!(fs::read(&path).unwrap().len(), 40);
+    }
 }

@@ -2,11 +2,12 @@
 //!
 //! A replica does no I/O, so this crate does all of it. A [`Node`] is one task on a current-thread
 //! tokio runtime, which moves bytes between the replica and its clients, its peers and two disk
-//! threads. An [`Owner`] does the same for the owner's side of a cold start.
+//! threads. An [`Owner`] does the same for the owner's commands.
 //!
 //! To run a node, lock its [`DataDirectory`], bind its ports, make the replica with the time from
 //! a [`SystemClock`], and await [`Node::run`].
 
+mod arena;
 mod clients;
 mod clock;
 mod disk;
@@ -15,8 +16,9 @@ mod node;
 mod owner;
 pub mod status;
 
+pub use arena::file_arena;
 pub use clock::SystemClock;
-pub use disk::DataDirectory;
-pub use durable::{DirectoryLock, replace_file, sync_directory};
+pub use disk::{Access, DataDirectory, Volume, VolumeFile};
+pub use durable::{DirectoryLock, replace_file, sync_directory, update_file};
 pub use node::Node;
-pub use owner::Owner;
+pub use owner::{Owner, OwnerStore};

@@ -1,12 +1,12 @@
 //! The event loop of a node.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use recipe_core::transport::Transport;
-use recipe_replica::Replica;
+use recipe_replica::{Failure, Replica, SignedCharter};
 use recipe_transport::net::Listener;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::task::coop::unconstrained;
@@ -15,7 +15,7 @@ use crate::clients::Clients;
 use crate::clock::Ticker;
 use crate::disk::Disk;
 use crate::status::Endpoint;
-use crate::{DataDirectory, SystemClock};
+use crate::{SystemClock, Volume};
 
 /// Descriptors that clients may not use up: a replica that cannot open a file has to stop.
 const RESERVED_DESCRIPTORS: u64 = 144;
@@ -29,7 +29,9 @@ pub struct Node {
     /// The cluster's id, for the status endpoint.
     pub cluster: String,
     /// Where the replica's files are.
-    pub data: DataDirectory,
+    pub data: Arc<dyn Volume>,
+    /// Keeps a changed charter for the next incarnation.
+    pub keep_charter: Box<dyn FnMut(SignedCharter)>,
     /// The way to its peers and the owner.
     pub transport: Box<dyn Transport>,
     /// The client port.
@@ -42,17 +44,19 @@ impl Node {
     /// Runs the replica until it stops for good, and returns the reason.
     ///
     /// Await it on a current-thread runtime. It raises the process's limit on open files.
-    pub async fn run(self) -> io::Result<Infallible> {
+    /// Ending or dropping it waits for the disk requests that are under way.
+    pub async fn run(self) -> io::Result<Failure> {
         let mut host = Host {
             replica: self.replica,
             ticker: Ticker::new(self.clock),
             disk: Disk::start(self.data)?,
+            keep_charter: self.keep_charter,
             transport: self.transport,
             clients: Clients::new(self.clients, descriptors_for_clients()),
             status: Endpoint::start(self.metrics, self.cluster),
         };
         // A turn bounds its own work, and tokio's budget would only cut batches short.
-        unconstrained(poll_fn(|cx| host.poll(cx))).await
+        Ok(unconstrained(poll_fn(|cx| host.poll(cx))).await)
     }
 }
 
@@ -60,6 +64,7 @@ struct Host {
     replica: Replica,
     ticker: Ticker,
     disk: Disk,
+    keep_charter: Box<dyn FnMut(SignedCharter)>,
     transport: Box<dyn Transport>,
     clients: Clients,
     status: Endpoint,
@@ -67,11 +72,14 @@ struct Host {
 
 impl Host {
     /// One turn. It always yields, so that the runtime looks at sockets and timers between turns.
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Infallible>> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
         let more_input = self.gather_input(cx);
         let more_work = self.replica.step();
+        if let Some(charter) = self.replica.poll_charter() {
+            (self.keep_charter)(charter);
+        }
         if let Some(failure) = self.replica.failure() {
-            return Poll::Ready(Err(io::Error::other(failure.to_string())));
+            return Poll::Ready(failure.clone());
         }
         let needs_step = self.hand_out_output();
         self.status.answer(cx, &self.replica);

@@ -1,46 +1,60 @@
-//! The event loop of the owner's cold start.
+//! The event loop of the owner's commands.
 
 use std::future::poll_fn;
 use std::io;
-use std::path::PathBuf;
 use std::task::{Context, Poll};
 
 use recipe_core::transport::Transport;
-use recipe_replica::Stored;
-use recipe_replica::owner::{Progress, Steward};
+use recipe_replica::SignedCharter;
+use recipe_replica::owner::{OwnerRecord, Steward};
 
+use crate::SystemClock;
 use crate::clock::Ticker;
-use crate::{SystemClock, replace_file};
 
-/// Drives a [`Steward`], and keeps the owner's record on disk.
+/// Where the owner keeps what it learns. Each call returns once that is durable.
+pub trait OwnerStore {
+    /// Keeps the record.
+    fn store_record(&mut self, record: OwnerRecord) -> io::Result<()>;
+
+    /// Keeps a charter.
+    fn store_charter(&mut self, charter: &SignedCharter) -> io::Result<()>;
+}
+
+/// Drives a [`Steward`].
 pub struct Owner {
-    steward: Steward,
+    /// The owner's state machine.
+    pub steward: Steward,
     ticker: Ticker,
     transport: Box<dyn Transport>,
-    record_path: PathBuf,
-    reported: Option<Progress>,
+    store: Box<dyn OwnerStore>,
 }
 
 impl Owner {
-    /// Attaches a cold start to the clock that it was made with, a way to the seats, and the file
-    /// that its record came from. The caller keeps other processes away from that file.
+    /// Attaches a steward to the clock that it was made with, a way to the seats, and its files.
     pub fn new(
         steward: Steward,
         clock: SystemClock,
         transport: Box<dyn Transport>,
-        record_path: PathBuf,
+        store: Box<dyn OwnerStore>,
     ) -> Self {
-        Owner { steward, ticker: Ticker::new(clock), transport, record_path, reported: None }
+        Owner { steward, ticker: Ticker::new(clock), transport, store }
     }
 
-    /// Runs until the progress differs from what was last returned. It is safe to cancel.
+    /// Runs until `probe`, which is called after each turn, gives a value. It is safe to cancel.
     ///
-    /// An error means that the record could not be stored, and the `Owner` must be dropped.
-    pub async fn advance(&mut self) -> io::Result<Progress> {
-        poll_fn(|cx| self.poll(cx)).await
+    /// An error means that a file could not be stored, and the `Owner` must be dropped.
+    pub async fn run_until<T>(
+        &mut self,
+        mut probe: impl FnMut(&mut Steward) -> Option<T>,
+    ) -> io::Result<T> {
+        poll_fn(|cx| {
+            self.turn(cx)?;
+            probe(&mut self.steward).map_or(Poll::Pending, |value| Poll::Ready(Ok(value)))
+        })
+        .await
     }
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Progress>> {
+    fn turn(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         let steward = &mut self.steward;
         if let Some(now) = self.ticker.take_due(cx) {
             steward.handle_tick(now);
@@ -50,20 +64,18 @@ impl Owner {
             cx.waker().wake_by_ref();
         }
         steward.step();
+        // The record speaks of the charter's versions, so it must never be ahead of it.
+        if let Some(charter) = steward.poll_charter() {
+            self.store.store_charter(&charter)?;
+        }
         // No seat may hear of a generation that a crash could make the owner take again.
         while let Some(record) = steward.poll_record() {
-            replace_file(&self.record_path, &record.to_bytes())?;
+            self.store.store_record(record)?;
         }
         while let Some((route, frame)) = steward.poll_frame() {
             self.transport.send(route, &frame);
         }
         self.transport.flush();
-
-        let progress = steward.progress();
-        if self.reported.as_ref() == Some(&progress) {
-            return Poll::Pending;
-        }
-        self.reported = Some(progress.clone());
-        Poll::Ready(Ok(progress))
+        Ok(())
     }
 }

@@ -6,4 +6,4 @@
 pub mod net;
 mod tcp;
 
-pub use tcp::TcpTransport;
+pub use tcp::{Addresses, TcpTransport};

@@ -13,7 +13,7 @@ use crate::arguments::parse_seat;
 use crate::config::Config;
 use crate::directory::{ClusterDirectory, read_charter};
 use crate::output;
-use crate::starter::{Starter, name_seats, wait_for_lock};
+use crate::owner::{Starter, name_seats, wait_for_lock};
 use crate::survey::survey;
 
 const SURVEY_PERIOD: Duration = Duration::from_millis(100);
@@ -23,20 +23,31 @@ pub struct Options {
     /// The directory with cluster.toml and owner/
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Do not wait for this seat; if it is absent, its disk counts as faulty. May be repeated
-    #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
-    without: Vec<Seat>,
+    #[command(flatten)]
+    without: Without,
     /// Stay, and cold-start again whenever that is needed, waiting for every seat
     #[arg(long)]
     watch: bool,
+}
+
+#[derive(Args)]
+pub struct Without {
+    /// Do not wait for this seat; if it is absent, its disk counts as faulty. May be repeated
+    #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
+    without: Vec<Seat>,
+}
+
+impl Without {
+    pub fn seats(&self, config: &Config) -> Result<Seats> {
+        self.without.iter().map(|&id| Ok(config.seat(id)?.id)).collect()
+    }
 }
 
 pub async fn run(options: &Options) -> Result<()> {
     let directory = ClusterDirectory::new(&options.directory);
     let config = directory.read_config()?;
     read_charter(&directory.owner(), &config)?;
-    let seats = options.without.iter().map(|&id| Ok(config.seat(id)?.id));
-    let without = seats.collect::<Result<Seats>>()?;
+    let without = options.without.seats(&config)?;
 
     let lock = if options.watch {
         wait_for_lock(&directory).await?
@@ -47,19 +58,19 @@ pub async fn run(options: &Options) -> Result<()> {
             () = wait_for_service(&config) => return announce(Seats::default()),
         }
     };
-    let mut starter = Starter::new(&directory, &config, without, &lock)?;
+    let mut starter = Starter::new(&directory, without, &lock)?;
     announce(starter.start().await?)?;
     if options.watch {
         // Doing without a seat is a judgement about this one start, and never a standing order.
         if !without.is_empty() {
-            starter = Starter::new(&directory, &config, Seats::default(), &lock)?;
+            starter = Starter::new(&directory, Seats::default(), &lock)?;
         }
         starter.watch().await?;
     }
     Ok(())
 }
 
-fn announce(absent: Seats) -> Result<()> {
+pub fn announce(absent: Seats) -> Result<()> {
     match absent.is_empty() {
         true => output::print_line("The cluster is serving."),
         false => output::print_line(format_args!(

@@ -10,6 +10,7 @@ use recipe_replica::{SeatState, Status};
 use serde::Serialize;
 
 use crate::arguments::ClusterOption;
+use crate::config::Durability;
 use crate::output;
 use crate::protocols::Protocols;
 use crate::survey::survey;
@@ -29,6 +30,7 @@ struct Report<'a> {
     protocol: &'a str,
     platform: &'a str,
     hardware: bool,
+    durability: Durability,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
     /// With `epoch`, the newest view that any seat reports.
@@ -68,6 +70,7 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
         protocol: protocol.name(),
         platform: &config.platform,
         hardware: platform.has_hardware(),
+        durability: config.durability,
         warning: platform_caveat(&*platform),
         generation,
         epoch,
@@ -106,6 +109,9 @@ impl Display for Report<'_> {
         if let Some(warning) = &self.warning {
             writeln!(f, "{warning}")?;
         }
+        if let Some(caveat) = self.durability.caveat() {
+            writeln!(f, "{caveat}")?;
+        }
         let widths = self.nodes.iter().map(|row| row.client_addr.len());
         let width = widths.max().unwrap_or_default();
         writeln!(
@@ -126,6 +132,11 @@ impl Display for Report<'_> {
                     status.keys,
                 )?,
                 Answer::Unreachable { state, problem, .. } => writeln!(f, "{state}  ({problem})")?,
+            }
+        }
+        for row in &self.nodes {
+            if let Answer::Reached(Status { damage: Some(damage), .. }) = &row.answer {
+                writeln!(f, "Seat {} has damage, which its peers will repair: {damage}.", row.id)?;
             }
         }
         Ok(())

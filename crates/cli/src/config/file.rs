@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
 use recipe_attestation::Platform;
-use recipe_core::{ProtocolKind, Seat};
+use recipe_core::{MAX_SEATS, ProtocolKind, Seat};
 use recipe_replica::SignedCharter;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Config, Host, Ports, SeatConfig};
+use super::{Config, Durability, Host, Ports, SeatConfig};
 use crate::protocols::Protocols;
 
 const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
@@ -25,6 +25,8 @@ struct Document {
     cluster: Spanned<String>,
     protocol: Spanned<String>,
     platform: Spanned<String>,
+    durability: Option<Spanned<Durability>>,
+    charter_version: Option<u64>,
     seat: Vec<SeatTable>,
 }
 
@@ -84,9 +86,23 @@ impl ConfigFile {
             cluster: document.cluster.get_ref().clone(),
             protocol: document.protocol.get_ref().clone(),
             platform: document.platform.get_ref().clone(),
+            durability: document
+                .durability
+                .as_ref()
+                .map(|value| *value.get_ref())
+                .unwrap_or_default(),
+            charter_version: document.charter_version.unwrap_or(1),
             seats: source.seats(&document.seat)?,
         };
         Ok(ConfigFile { config, document, source })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.source.path
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.source.text
     }
 
     /// The protocol that the file names.
@@ -102,8 +118,24 @@ impl ConfigFile {
             .map_err(|error| self.source.error(Some(span), error))
     }
 
-    /// Refuses a file that differs from what the owner signed.
+    /// Refuses a file that differs from what the owner signed. The file and a charter travel
+    /// separately, so they have to agree on the seats only if they are of the same version.
     pub fn check_against(&self, signed: &SignedCharter) -> Result<()> {
+        self.check_terms(signed)?;
+        let (found, charter) = (self.seat_ids(), signed.charter());
+        if found != charter.seats && self.charter_version == charter.version {
+            let problem = format_args!(
+                "it lists seats {found}, but the owner signed for {}; {SIGNATURE_NEEDED}, \
+                 and use `recipe member`",
+                charter.seats
+            );
+            return Err(self.source.error(None, problem));
+        }
+        Ok(())
+    }
+
+    /// Checks what no change of seats alters.
+    pub fn check_terms(&self, signed: &SignedCharter) -> Result<()> {
         let (document, charter) = (&self.document, signed.charter());
         if self.cluster != charter.cluster.to_string() {
             let problem = format_args!(
@@ -124,12 +156,14 @@ impl ConfigFile {
                 return Err(self.source.error(Some(span), problem));
             }
         }
-        let (found, signed) = (self.seats.len(), charter.seats.len());
-        if found != signed {
+        if charter.durability != self.durability.into() {
             let problem = format_args!(
-                "it lists {found} seats, but the owner signed for {signed}; {SIGNATURE_NEEDED}"
+                "durability is {:?}, which the owner did not sign; {SIGNATURE_NEEDED}",
+                self.durability.name()
             );
-            return Err(self.source.error(None, problem));
+            return Err(self
+                .source
+                .error(document.durability.as_ref().map(Spanned::span), problem));
         }
         Ok(())
     }
@@ -153,15 +187,14 @@ impl Source {
         let mut seats = Vec::<SeatConfig>::new();
         let mut taken = HashSet::new();
         for table in tables {
-            let count = tables.len();
             let number = table.id.get_ref().as_integer();
-            let id = Seat::all(count)
+            let id = Seat::all(MAX_SEATS.into())
                 .find(|id| Some(id.number().into()) == number)
                 .filter(|&id| seats.iter().all(|seat| seat.id != id))
                 .ok_or_else(|| {
                     let id = table.id.get_ref();
                     let problem = format_args!(
-                        "id {id} does not fit; use each number from 1 to {count} once, without quotes"
+                        "id {id} does not fit; give each seat its own number from 1 to {MAX_SEATS}, without quotes"
                     );
                     self.error(Some(table.id.span()), problem)
                 })?;
@@ -204,13 +237,14 @@ impl Config {
     /// The text of the file. It is written by hand for the sake of its comments.
     pub fn to_toml(&self) -> String {
         let mut text = format!(
-            "# A Recipe cluster. This file holds no secret.\n\
-             # The owner has signed these three values and the number of seats.\n\
-             cluster = {}\nprotocol = {}\nplatform = {}\n\n\
-             # Hosts and ports are yours to edit. A process reads them when it starts.",
+            "# A Recipe cluster. This file holds no secret. Hosts and ports are yours to edit.\n\
+             # The owner has signed these values and the set of seats, which `recipe member` changes.\n\
+             cluster = {}\nprotocol = {}\nplatform = {}\ndurability = {}\ncharter_version = {}\n",
             Value::from(self.cluster.as_str()),
             Value::from(self.protocol.as_str()),
             Value::from(self.platform.as_str()),
+            Value::from(self.durability.name()),
+            self.charter_version,
         );
         for SeatConfig { id, host, ports } in &self.seats {
             let _ = write!(

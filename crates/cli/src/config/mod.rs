@@ -1,18 +1,24 @@
 //! `cluster.toml`: the public description of a cluster.
 
+mod durability;
 mod file;
 mod host;
+mod revise;
 #[cfg(test)]
 mod tests;
 
 use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result};
-use recipe_core::Seat;
+use recipe_core::{Seat, Seats};
+use recipe_transport::Addresses;
 use recipe_transport::net::Address;
+use serde::{Deserialize, Serialize};
 
+pub use self::durability::Durability;
 pub use self::file::ConfigFile;
 pub use self::host::Host;
+pub use self::revise::Revision;
 
 /// A cluster as `cluster.toml` describes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,12 +27,15 @@ pub struct Config {
     pub cluster: String,
     pub protocol: String,
     pub platform: String,
-    /// In order, from seat 1.
+    pub durability: Durability,
+    /// The version of the charter whose seats these are.
+    pub charter_version: u64,
+    /// In order. Their numbers may have gaps.
     pub seats: Vec<SeatConfig>,
 }
 
 /// Where a seat is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SeatConfig {
     pub id: Seat,
     pub host: Host,
@@ -34,7 +43,7 @@ pub struct SeatConfig {
 }
 
 /// The three ports of a seat.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ports {
     pub client: u16,
     pub peer: u16,
@@ -43,14 +52,18 @@ pub struct Ports {
 
 impl Config {
     pub fn seat(&self, id: Seat) -> Result<&SeatConfig> {
-        let count = self.seats.len();
-        let seat = self.seats.get(id.index());
-        seat.with_context(|| format!("this cluster has no seat {id}; name one from 1 to {count}"))
+        let seat = self.seats.iter().find(|seat| seat.id == id);
+        seat.with_context(|| {
+            format!("this cluster has no seat {id}; name one of {}", self.seat_ids())
+        })
     }
 
-    pub fn peer_addresses(&self) -> impl Iterator<Item = (Seat, Address)> {
-        let seats = self.seats.iter();
-        seats.map(|seat| (seat.id, seat.address(seat.ports.peer)))
+    pub fn seat_ids(&self) -> Seats {
+        self.seats.iter().map(|seat| seat.id).collect()
+    }
+
+    pub fn peer_addresses(&self) -> Addresses {
+        self.seats.iter().map(|seat| (seat.id, seat.address(seat.ports.peer))).collect()
     }
 }
 

@@ -7,6 +7,8 @@ fn sample() -> Config {
         cluster: "00ff".into(),
         protocol: "raft".into(),
         platform: "software".into(),
+        durability: Durability::Disk,
+        charter_version: 1,
         seats: Seat::all(3).map(seat).collect(),
     }
 }
@@ -42,10 +44,11 @@ fn a_mistake_is_named_with_its_line() {
         ("= 7502", "= \"7502\"", "\"7502\" is not a port"),
         ("= 7502", "= 7401", "port 7401 is used twice"),
         ("id = 2", "id = 1", "id 1 does not fit"),
-        ("id = 3", "id = 4", "id 4 does not fit"),
+        ("id = 3", "id = 16", "id 16 does not fit"),
         ("127.0.0.1", "127.0.0.1:7401", "without a port"),
         ("127.0.0.1", "127.0.0.256", "is not a host"),
         ("127.0.0.1", "0.0.0.0", "names no machine"),
+        ("\"disk\"", "\"tape\"", "expected `disk` or `memory`"),
         ("\"raft\"", "raft", "quoted"),
     ] {
         let line = 1 + text.lines().position(|line| line.contains(right)).unwrap();

@@ -1,19 +1,24 @@
 //! The directory that holds everything a replica writes.
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use recipe_replica::FileName;
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, renameat, unlinkat};
 
+use super::{Access, Volume, VolumeFile};
 use crate::{DirectoryLock, sync_directory};
 
 /// A replica's data directory, locked against other processes.
+///
+/// Files are reached through the locked directory and not by path, so a replica whose directory is
+/// moved aside cannot touch the one that takes its place.
 #[derive(Debug)]
 pub struct DataDirectory {
     path: PathBuf,
-    _lock: DirectoryLock,
+    lock: DirectoryLock,
 }
 
 impl DataDirectory {
@@ -25,24 +30,67 @@ impl DataDirectory {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(error) => return Err(error),
         }
-        Ok(DirectoryLock::try_acquire(path)?
-            .map(|lock| DataDirectory { path: path.to_owned(), _lock: lock }))
+        let lock = DirectoryLock::try_acquire(path)?;
+        Ok(lock.map(|lock| DataDirectory { path: path.to_owned(), lock }))
     }
+}
 
-    pub(super) fn path(&self) -> &Path {
+impl Volume for DataDirectory {
+    fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(super) fn path_of(&self, file: FileName) -> PathBuf {
-        self.path.join(file.to_string())
+    fn list(&self) -> io::Result<Vec<FileName>> {
+        let mut files = Vec::new();
+        for entry in Dir::read_from(&self.lock.directory)? {
+            let entry = entry?;
+            let name = entry.file_name().to_str().ok();
+            files.extend(name.and_then(|name| name.parse::<FileName>().ok()));
+        }
+        Ok(files)
     }
 
-    /// Opens a file for a write at `offset`. Offset 0 makes a new one, and never replaces one.
-    pub(super) fn open_for_write(&self, file: FileName, offset: u64) -> io::Result<File> {
-        OpenOptions::new().write(true).create_new(offset == 0).mode(0o600).open(self.path_of(file))
+    fn open(&self, file: FileName, access: Access) -> io::Result<Box<dyn VolumeFile>> {
+        let flags = match access {
+            Access::Read => OFlags::RDONLY,
+            Access::Write => OFlags::WRONLY,
+            Access::Create => OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
+        };
+        let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR);
+        Ok(Box::new(File::from(openat(&self.lock.directory, file.to_string(), flags, mode)?)))
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
-        sync_directory(&self.path)
+    fn rename(&self, from: FileName, to: FileName) -> io::Result<()> {
+        let directory = &self.lock.directory;
+        Ok(renameat(directory, from.to_string(), directory, to.to_string())?)
+    }
+
+    fn remove(&self, file: FileName) -> io::Result<()> {
+        Ok(unlinkat(&self.lock.directory, file.to_string(), AtFlags::empty())?)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.lock.directory.sync_all()
+    }
+}
+
+impl VolumeFile for File {
+    fn read(&mut self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.seek(SeekFrom::Start(offset))?;
+        let mut bytes = Vec::with_capacity(length);
+        self.take(length as u64).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
     }
 }

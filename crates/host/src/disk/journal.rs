@@ -1,12 +1,10 @@
 //! Synced writes to the journal's segments.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use recipe_replica::FileName;
 
-use super::DataDirectory;
+use super::{Access, Volume, VolumeFile};
 
 /// How far a segment is written ahead. A sync inside the file's allocated length needs no metadata
 /// update, and costs half as much. Each step delays one batch, so it is kept small.
@@ -20,7 +18,7 @@ pub struct JournalWriter {
 
 struct Segment {
     name: FileName,
-    file: File,
+    file: Box<dyn VolumeFile>,
     length: u64,
 }
 
@@ -32,7 +30,7 @@ impl JournalWriter {
     /// Returns once the bytes, and the name of a new segment, are durable.
     pub fn write(
         &mut self,
-        directory: &DataDirectory,
+        volume: &dyn Volume,
         name: FileName,
         offset: u64,
         bytes: &[u8],
@@ -40,20 +38,20 @@ impl JournalWriter {
         let segment = match &mut self.segment {
             Some(segment) if segment.name == name && offset > 0 => segment,
             other => {
-                let file = directory.open_for_write(name, offset)?;
-                let length = file.metadata()?.len();
+                let file = volume.open(name, Access::to_write_at(offset))?;
+                let length = file.length()?;
                 other.insert(Segment { name, file, length })
             }
         };
-        segment.file.write_all_at(bytes, offset)?;
+        segment.file.write(offset, bytes)?;
         let end = offset + bytes.len() as u64;
         if end > segment.length {
-            segment.file.write_all_at(&self.zeros, end)?;
+            segment.file.write(end, &self.zeros)?;
             segment.length = end + self.zeros.len() as u64;
         }
-        segment.file.sync_data()?;
+        segment.file.sync()?;
         if offset == 0 {
-            directory.sync()?;
+            volume.sync()?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod files;
 mod journal;
 #[cfg(test)]
 mod tests;
+mod volume;
 
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
@@ -16,6 +17,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::directory::DataDirectory;
 use self::journal::JournalWriter;
+pub use self::volume::{Access, Volume, VolumeFile};
 
 /// Journal writes have a thread to themselves, so that they never wait behind a checkpoint. Each
 /// thread keeps its requests in order. The replica bounds how many are outstanding.
@@ -23,21 +25,40 @@ pub(crate) struct Disk {
     journal: mpsc::Sender<DiskRequest>,
     others: mpsc::Sender<DiskRequest>,
     replies: UnboundedReceiver<DiskReply>,
+    /// Last, because the threads end once the senders above are dropped.
+    _threads: [Joined; 2],
+}
+
+/// Waits for a thread when dropped, so that no write of one incarnation overlaps the next.
+struct Joined(Option<thread::JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(thread::JoinHandle::join);
+    }
 }
 
 impl Disk {
-    pub fn start(directory: DataDirectory) -> io::Result<Self> {
-        let directory = Arc::new(directory);
+    pub fn start(volume: Arc<dyn Volume>) -> io::Result<Self> {
         let (reply_sender, replies) = unbounded_channel();
         let spawn = |name: &str| {
             let (sender, requests) = mpsc::channel();
-            let (directory, replies) = (Arc::clone(&directory), reply_sender.clone());
+            let (volume, replies) = (Arc::clone(&volume), reply_sender.clone());
             thread::Builder::new()
                 .name(name.into())
-                .spawn(move || serve(&directory, &requests, &replies))
-                .map(|_| sender)
+                .spawn(move || serve(&*volume, &requests, &replies))
+                .map(|thread| (sender, Joined(Some(thread))))
         };
-        Ok(Disk { journal: spawn("journal")?, others: spawn("disk")?, replies })
+        let (journal, first) = spawn("journal")?;
+        match spawn("disk") {
+            Ok((others, second)) => {
+                Ok(Disk { journal, others, replies, _threads: [first, second] })
+            }
+            Err(error) => {
+                drop(journal);
+                Err(error)
+            }
+        }
     }
 
     pub fn submit(&self, request: DiskRequest) {
@@ -61,18 +82,18 @@ impl Disk {
 /// Ends at the first failure: after a failed write or sync, a later sync that succeeds would vouch
 /// for bytes that are lost.
 fn serve(
-    directory: &DataDirectory,
+    volume: &dyn Volume,
     requests: &mpsc::Receiver<DiskRequest>,
     replies: &UnboundedSender<DiskReply>,
 ) {
     let mut journal = JournalWriter::new();
     for request in requests {
-        let Some(reply) = execute(directory, &mut journal, &request).transpose() else {
+        let Some(reply) = execute(volume, &mut journal, &request).transpose() else {
             continue;
         };
         let failed = reply.is_err();
         let reply = reply.unwrap_or_else(|error| {
-            let (verb, path) = describe(directory, &request);
+            let (verb, path) = describe(volume, &request);
             DiskReply::Failed(format!("cannot {verb} {}: {error}", path.display()))
         });
         if replies.send(reply).is_err() || failed {
@@ -82,42 +103,46 @@ fn serve(
 }
 
 fn execute(
-    directory: &DataDirectory,
+    volume: &dyn Volume,
     journal: &mut JournalWriter,
     request: &DiskRequest,
 ) -> io::Result<Option<DiskReply>> {
     Ok(Some(match *request {
-        DiskRequest::List => DiskReply::Listed(files::list(directory)?),
+        DiskRequest::List => DiskReply::Listed(files::list(volume)?),
         DiskRequest::Read { file, offset, len } => {
-            DiskReply::Read(files::read(directory, file, offset, len)?)
+            DiskReply::Read(volume.open(file, Access::Read)?.read(offset, len)?)
         }
         DiskRequest::Write { file, offset, ref bytes } => {
             match file.kind {
-                FileKind::Journal => journal.write(directory, file, offset, bytes)?,
-                _ => files::write(directory, file, offset, bytes)?,
+                FileKind::Journal => journal.write(volume, file, offset, bytes)?,
+                _ => files::write(volume, file, offset, bytes)?,
             }
             DiskReply::Written(file)
         }
         DiskRequest::Publish { number } => {
-            files::publish(directory, number)?;
+            files::publish(volume, number)?;
             DiskReply::Published
         }
         DiskRequest::Remove { ref files } => {
-            files::remove(directory, files);
+            files::remove(volume, files);
             return Ok(None);
         }
     }))
 }
 
-fn describe(directory: &DataDirectory, request: &DiskRequest) -> (&'static str, PathBuf) {
+fn describe(volume: &dyn Volume, request: &DiskRequest) -> (&'static str, PathBuf) {
     match *request {
-        DiskRequest::List => ("list", directory.path().into()),
-        DiskRequest::Read { file, .. } => ("read", directory.path_of(file)),
-        DiskRequest::Write { file, .. } => ("write", directory.path_of(file)),
+        DiskRequest::List => ("list", volume.path().into()),
+        DiskRequest::Read { file, .. } => ("read", path_of(volume, file)),
+        DiskRequest::Write { file, .. } => ("write", path_of(volume, file)),
         DiskRequest::Publish { number } => {
             let kind = FileKind::Draft;
-            ("publish", directory.path_of(FileName { kind, number }))
+            ("publish", path_of(volume, FileName { kind, number }))
         }
-        DiskRequest::Remove { .. } => ("trim", directory.path().into()),
+        DiskRequest::Remove { .. } => ("trim", volume.path().into()),
     }
+}
+
+fn path_of(volume: &dyn Volume, file: FileName) -> PathBuf {
+    volume.path().join(file.to_string())
 }

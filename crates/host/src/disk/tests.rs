@@ -11,7 +11,7 @@ fn name(kind: FileKind, number: u64) -> FileName {
 fn start() -> (TempDir, Disk) {
     let root = TempDir::new().unwrap();
     let directory = DataDirectory::try_lock(root.path()).unwrap().unwrap();
-    (root, Disk::start(directory).unwrap())
+    (root, Disk::start(Arc::new(directory)).unwrap())
 }
 
 impl Disk {

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use recipe_core::Seat;
 use recipe_core::transport::{Route, Transport};
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 
 use self::connection::Connection;
 use self::dial::{Dial, RETRY_DELAY};
@@ -23,13 +24,17 @@ const READ_BYTES: usize = 256 * 1024;
 /// Well under the bound on connections, so that a newcomer is read before a flood can evict it.
 const ACCEPTS_PER_POLL: usize = 8;
 
+/// Where each seat is dialled.
+pub type Addresses = BTreeMap<Seat, Address>;
+
 /// Carries frames over TCP, inside a tokio runtime with I/O and timers.
 ///
 /// The first frame for a seat dials it, and from then on the transport keeps that connection up.
 /// Connections work in both directions: frames that arrive on a dialled one carry
 /// [`Route::Seat`], and those on an accepted one [`Route::Return`].
 pub struct TcpTransport {
-    addresses: BTreeMap<Seat, Address>,
+    addresses: Addresses,
+    updates: Option<watch::Receiver<Addresses>>,
     listener: Option<Listener>,
     sockets: SocketSet<Route, Connection>,
     dials: BTreeMap<Seat, Dial>,
@@ -52,6 +57,7 @@ impl TcpTransport {
     ) -> Self {
         TcpTransport {
             addresses: addresses.into_iter().collect(),
+            updates: None,
             listener,
             sockets: SocketSet::default(),
             dials: BTreeMap::new(),
@@ -59,6 +65,27 @@ impl TcpTransport {
             to_flush: Vec::new(),
             read_buffer: vec![0; READ_BYTES].into(),
             task: Waker::noop().clone(),
+        }
+    }
+
+    /// Like [`new`](Self::new), with addresses that may change. A seat that moves is dialled
+    /// afresh. One that is no longer listed keeps its connection, but is not dialled again.
+    pub fn following(
+        mut addresses: watch::Receiver<Addresses>,
+        listener: Option<Listener>,
+    ) -> Self {
+        let first = addresses.borrow_and_update().clone();
+        TcpTransport { updates: Some(addresses), ..TcpTransport::new(first, listener) }
+    }
+
+    fn follow_addresses(&mut self) {
+        let changed =
+            self.updates.as_mut().filter(|updates| updates.has_changed().unwrap_or(false));
+        let Some(new) = changed.map(|updates| updates.borrow_and_update().clone()) else { return };
+        let old = std::mem::replace(&mut self.addresses, new.clone());
+        self.dials.retain(|seat, _| new.get(seat) == old.get(seat));
+        for (&seat, _) in new.iter().filter(|&(seat, address)| old.get(seat) != Some(address)) {
+            self.sockets.remove(Route::Seat(seat));
         }
     }
 
@@ -137,6 +164,7 @@ impl Transport for TcpTransport {
         deliver: &mut dyn FnMut(Route, &[u8]),
     ) -> Poll<()> {
         self.task.clone_from(cx.waker());
+        self.follow_addresses();
         self.accept(cx);
         self.advance_dials(cx);
         for _ in 0..self.sockets.count_ready(cx) {

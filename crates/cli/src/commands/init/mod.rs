@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use recipe_core::{Entropy, Seat};
+use recipe_replica::Charter;
 use recipe_replica::owner::{self, NewCluster};
 
-use crate::config::{Config, Host, Ports, SeatConfig};
+pub use self::files::Staging;
+use crate::config::{Config, Durability, Host, Ports, SeatConfig};
 use crate::directory::ClusterDirectory;
 use crate::output::{self, shell_word};
 use crate::protocols::Protocols;
@@ -36,20 +38,15 @@ pub struct Options {
     /// Each seat's host name or address [default: all on 127.0.0.1]
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     hosts: Option<Vec<Host>>,
-    /// Where an acknowledged write is kept
-    #[arg(long, default_value = "disk")]
-    durability: Durability,
+    /// Where an acknowledged write is kept [default: disk]
+    #[arg(long)]
+    durability: Option<Durability>,
     /// What carries frames between the seats
     #[arg(long, default_value = "tcp")]
     transport: Transport,
     /// What attests the replicas [default, on loopback only: software]
     #[arg(long)]
     platform: Option<String>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Durability {
-    Disk,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,26 +57,41 @@ enum Transport {
 /// A cluster that exists in memory only.
 pub struct Founded {
     pub config: Config,
-    secrets: NewCluster,
+    pub secrets: NewCluster,
 }
 
 pub fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
     let directory = ClusterDirectory::new(&options.directory);
     let founded = options.found(protocols)?;
     founded.write(&directory)?;
-    let Config { protocol, seats, .. } = &founded.config;
-    let (recipe, root) = (output::program(), shell_word(directory.root()));
-    output::print(format!(
-        "Wrote a {protocol} cluster of {} to {root}.\n\
-         Keep {} secret, away from the hosts, and keep a copy: only it can start the cluster.\n\
-         On host N, with cluster.toml and node-N/:  {recipe} node {root} --id N\n\
-         Then here:                                 {recipe} start {root}\n",
-        seats.len(),
-        directory.owner().display(),
-    ))
+    founded.announce(&directory)
+}
+
+impl Founded {
+    /// Says what was written, and what to do next.
+    pub fn announce(&self, directory: &ClusterDirectory) -> Result<()> {
+        let Config { protocol, seats, durability, .. } = &self.config;
+        let (recipe, root) = (output::program(), shell_word(directory.root()));
+        output::print(format!(
+            "Wrote a {protocol} cluster of {} to {root}.\n\
+             Keep {} secret and away from the hosts.\n\
+             Keep a copy of it elsewhere: nothing else can start the cluster or open its backups.\n\
+             On host N, with cluster.toml and node-N/:  {recipe} node {root} --id N\n\
+             Then here:                                 {recipe} start {root}\n",
+            seats.len(),
+            directory.owner().display(),
+        ))?;
+        durability.caveat().map_or(Ok(()), output::print_line)
+    }
 }
 
 impl Options {
+    /// Takes the protocol and the platform from another cluster, unless they were named.
+    pub fn default_to(&mut self, charter: &Charter) {
+        self.protocol.get_or_insert_with(|| charter.protocol.clone());
+        self.platform.get_or_insert_with(|| charter.platform.clone());
+    }
+
     /// Checks the options and makes the keys.
     pub fn found(&self, protocols: Protocols<'_>) -> Result<Founded> {
         let protocol = match &self.protocol {
@@ -88,11 +100,12 @@ impl Options {
         };
         let platform = recipe_attestation::platform(self.platform_name()?)?;
         let (count, entropy) = (self.seat_count()?, &mut Entropy::from_system());
+        let durability = self.durability.unwrap_or_default();
         let secrets = owner::Founding {
             protocol: protocol.name(),
             platform: platform.name(),
             seats: count,
-            durability: Default::default(),
+            durability: durability.into(),
             certificate_keys: Default::default(),
         }
         .found(entropy)?;
@@ -106,6 +119,8 @@ impl Options {
             cluster: secrets.charter.charter().cluster.to_string(),
             protocol: protocol.name().into(),
             platform: platform.name().into(),
+            durability,
+            charter_version: secrets.charter.charter().version,
             seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
         };
         Ok(Founded { config, secrets })
@@ -120,6 +135,7 @@ impl Options {
         for (flag, agrees) in [
             ("--protocol", self.protocol.as_ref().map(|name| *name == config.protocol)),
             ("--platform", self.platform.as_ref().map(|name| *name == config.platform)),
+            ("--durability", self.durability.map(|kind| kind == config.durability)),
             ("--nodes", self.nodes.map(|count| count == config.seats.len())),
             ("--hosts", self.hosts.as_ref().map(has_hosts)),
             ("--base-port", self.base_port.map(has_base_port)),

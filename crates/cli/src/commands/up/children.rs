@@ -1,19 +1,28 @@
 //! The processes of `recipe up`, one for each seat.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
 use futures_util::future::select_all;
 use recipe_core::Seat;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tracing::level_filters::LevelFilter;
 
-use crate::commands::node::LAUNCHED;
-use crate::directory::ClusterDirectory;
+use crate::commands::node::{Arena, LAUNCHED};
+use crate::directory::{ClusterDirectory, TICKET};
 
-#[derive(Default)]
-pub struct Children(Vec<NodeProcess>);
+pub struct Children<'a> {
+    directory: &'a ClusterDirectory,
+    arena: Arena,
+    log: Option<LevelFilter>,
+    running: Vec<NodeProcess>,
+    /// The ticket that each seat was last launched with.
+    tickets: BTreeMap<Seat, Option<Vec<u8>>>,
+}
 
 struct NodeProcess {
     seat: Seat,
@@ -23,20 +32,36 @@ struct NodeProcess {
     _lifeline: Option<ChildStdin>,
 }
 
-impl Children {
+impl<'a> Children<'a> {
+    pub fn new(directory: &'a ClusterDirectory, arena: Arena, log: Option<LevelFilter>) -> Self {
+        Children { directory, arena, log, running: Vec::new(), tickets: BTreeMap::new() }
+    }
+
+    /// Whether the seat was added or replaced since it was last launched.
+    pub fn has_new_ticket(&self, seat: Seat) -> bool {
+        self.ticket(seat).is_some_and(|held| self.tickets.get(&seat) != Some(&Some(held)))
+    }
+
+    fn ticket(&self, seat: Seat) -> Option<Vec<u8>> {
+        fs::read(self.directory.node(seat).join(TICKET)).ok()
+    }
+
+    pub fn is_running(&self, seat: Seat) -> bool {
+        self.running.iter().any(|process| process.seat == seat)
+    }
+
     /// Starts a seat's process, and waits until it has its data directory and its ports.
-    pub async fn launch(
-        &mut self,
-        directory: &ClusterDirectory,
-        seat: Seat,
-        log: Option<LevelFilter>,
-    ) -> Result<()> {
+    pub async fn launch(&mut self, seat: Seat) -> Result<()> {
+        self.tickets.insert(seat, self.ticket(seat));
         let program = std::env::current_exe().context("cannot find this program's file")?;
         let mut child = Command::new(program)
             .args(["node", "--supervised", "--id", &seat.to_string()])
-            .args(log.map(|level| format!("--log={level}")))
+            .args(
+                self.arena.to_possible_value().map(|arena| format!("--arena={}", arena.get_name())),
+            )
+            .args(self.log.map(|level| format!("--log={level}")))
             .arg("--")
-            .arg(directory.root())
+            .arg(self.directory.root())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             // Ctrl-C then reaches this process alone, and is not mistaken for crashes.
@@ -45,38 +70,44 @@ impl Children {
             .spawn()
             .with_context(|| format!("cannot start a process for seat {seat}"))?;
         let stdout = child.stdout.take().context("the child has no stdout")?;
-        let index = self.0.len();
-        self.0.push(NodeProcess {
+        let mut process = NodeProcess {
             seat,
             reports: BufReader::new(stdout).lines(),
             _lifeline: child.stdin.take(),
             child,
-        });
-        let process = &mut self.0[index];
-        match process.reports.next_line().await {
-            Ok(Some(line)) if line == LAUNCHED => Ok(()),
-            Ok(Some(error)) => bail!("seat {seat}: {error}"),
-            _ => bail!("seat {seat}: {}", process.exit_reason().await),
-        }
+        };
+        let reason = match process.reports.next_line().await {
+            Ok(Some(line)) if line == LAUNCHED => {
+                self.running.push(process);
+                return Ok(());
+            }
+            Ok(Some(error)) => error,
+            _ => process.exit_reason().await,
+        };
+        bail!("seat {seat}: {reason}")
     }
 
-    /// Waits for a process to end, and says why it did. Returns `None` when none is left.
-    pub async fn next_exit(&mut self) -> Option<(Seat, String)> {
-        if self.0.is_empty() {
+    /// Waits for a process to end, and says why, unless its seat was removed. It is safe to cancel.
+    /// Returns `None` when none is left.
+    pub async fn next_exit(&mut self) -> Option<(Seat, Option<String>)> {
+        if self.running.is_empty() {
             return None;
         }
-        let exits = self.0.iter_mut().map(|process| Box::pin(process.child.wait()));
-        let (_, index, _) = select_all(exits).await;
-        let reason = self.0[index].exit_reason().await;
-        Some((self.0.remove(index).seat, reason))
+        let exits = self.running.iter_mut().map(|process| Box::pin(process.child.wait()));
+        let (status, index, _) = select_all(exits).await;
+        let reason = match status {
+            Ok(status) if status.success() => None,
+            _ => Some(self.running[index].exit_reason().await),
+        };
+        Some((self.running.remove(index).seat, reason))
     }
 
     /// Ends every process. Killing is safe: whatever was acknowledged has been synced.
     pub async fn stop(mut self) {
-        for process in &mut self.0 {
+        for process in &mut self.running {
             let _ = process.child.start_kill();
         }
-        for process in &mut self.0 {
+        for process in &mut self.running {
             let _ = process.child.wait().await;
         }
     }

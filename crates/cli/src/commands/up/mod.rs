@@ -5,44 +5,54 @@ mod welcome;
 
 use std::convert::Infallible;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use clap::Args;
 use recipe_core::Seats;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
 use tracing::level_filters::LevelFilter;
 
 use self::children::Children;
-use super::init::Options;
-use super::node;
+use super::init;
+use super::node::{self, Arena};
 use crate::config::{Config, ConfigFile};
 use crate::directory::{ClusterDirectory, read_charter};
-use crate::output::{self, note, shell_word};
+use crate::follow;
+use crate::output::{self, note, one_line, shell_word};
+use crate::owner::{Change, Starter, wait_for_lock};
 use crate::protocols::Protocols;
-use crate::starter::{Starter, wait_for_lock};
+use crate::signals::interruption;
+
+#[derive(Args)]
+#[group(id = "up")]
+pub struct Options {
+    #[command(flatten)]
+    cluster: init::Options,
+    /// Where sealed values are kept while the replicas run
+    #[arg(long, default_value = "memory")]
+    arena: Arena,
+}
 
 pub async fn run(
-    options: &Options,
+    Options { cluster: options, arena }: &Options,
     protocols: Protocols<'_>,
     log: Option<LevelFilter>,
 ) -> Result<()> {
-    let listen_for = |kind| signal(kind).context("cannot listen for signals");
-    let mut interrupt = listen_for(SignalKind::interrupt())?;
-    let mut terminate = listen_for(SignalKind::terminate())?;
-
+    let interrupted = interruption()?;
     let directory = ClusterDirectory::new(&options.directory);
     if !directory.config().exists() {
         let founded = options.found(protocols)?;
         check_ports(&founded.config)?;
         founded.write(&directory)?;
     }
+    Change::complete_rotation(&directory)?;
     let config = directory.read_config()?;
     read_charter(&directory.owner(), &config)?;
     options.check_against(&config)?;
 
-    let mut children = Children::default();
+    let mut children = Children::new(&directory, *arena, log);
     let outcome = tokio::select! {
-        Err(error) = supervise(&directory, &config, &mut children, log) => Err(error),
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        Err(error) = supervise(&directory, &config, &mut children) => Err(error),
+        () = interrupted => Ok(()),
     };
     children.stop().await;
     outcome
@@ -60,33 +70,60 @@ fn check_ports(config: &Config) -> Result<()> {
 async fn supervise(
     directory: &ClusterDirectory,
     config: &ConfigFile,
-    children: &mut Children,
-    log: Option<LevelFilter>,
+    children: &mut Children<'_>,
 ) -> Result<Infallible> {
     for seat in &config.seats {
-        children.launch(directory, seat.id, log).await?;
+        children.launch(seat.id).await?;
     }
     let lock = wait_for_lock(directory).await?;
-    let mut starter = Starter::new(directory, config, Seats::default(), &lock)?;
+    let mut starter = Starter::new(directory, Seats::default(), &lock)?;
     let absent = tokio::select! {
         absent = starter.start() => absent?,
-        Some((seat, reason)) = children.next_exit() => bail!("seat {seat}: {reason}"),
+        Some((seat, Some(reason))) = children.next_exit() => bail!("seat {seat}: {reason}"),
     };
     output::print(welcome::text(directory, config, absent)?)?;
 
     tokio::select! {
         result = starter.watch() => result,
-        () = report_exits(directory, children) => {
+        () = tend(directory, config, children) => {
             bail!("every seat has stopped; run `recipe up` again to resume")
         }
     }
 }
 
-async fn report_exits(directory: &ClusterDirectory, children: &mut Children) {
+/// Reports seats that die and launches new ones, until none is left.
+async fn tend(directory: &ClusterDirectory, first: &Config, children: &mut Children<'_>) {
     let (recipe, root) = (output::program(), shell_word(directory.root()));
-    while let Some((seat, reason)) = children.next_exit().await {
-        note(format_args!(
-            "Seat {seat} stopped: {reason}. To bring it back: {recipe} node {root} --id {seat}"
-        ));
+    loop {
+        tokio::select! {
+            exit = children.next_exit() => match exit {
+                None => return,
+                Some((seat, Some(reason))) if !children.has_new_ticket(seat) => note(format_args!(
+                    "Seat {seat} stopped: {reason}. To bring it back: {recipe} node {root} --id {seat}"
+                )),
+                Some(_) => {}
+            },
+            () = sleep(follow::PERIOD) => launch_newcomers(directory, first, children).await,
+        }
+    }
+}
+
+/// A seat that was put on another machine is left to that machine.
+async fn launch_newcomers(
+    directory: &ClusterDirectory,
+    first: &Config,
+    children: &mut Children<'_>,
+) {
+    // The nodes and the watcher report a broken file.
+    let Ok(config) = directory.read_config() else { return };
+    for seat in &config.seats {
+        let is_here = seat.host.loopback_address().is_some()
+            || first.seats.iter().any(|old| old.host == seat.host);
+        if is_here && !children.is_running(seat.id) && children.has_new_ticket(seat.id) {
+            match children.launch(seat.id).await {
+                Ok(()) => note(format_args!("Launched seat {}.", seat.id)),
+                Err(error) => note(format_args!("Cannot launch {}.", one_line(&error))),
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use recipe_core::Seats;
 
 use crate::commands::status::platform_caveat;
 use crate::config::ConfigFile;
-use crate::directory::ClusterDirectory;
+use crate::directory::{CLIENT_FILES, ClusterDirectory};
 use crate::output::shell_word;
 
 /// Every path in it is absolute, because the lines get pasted into another terminal.
@@ -15,8 +15,7 @@ pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) ->
     let directory = ClusterDirectory::new(&std::path::absolute(directory.root())?);
     let recipe = shell_word(&std::env::current_exe()?);
     let root = shell_word(directory.root());
-    let [ca, cert, key] =
-        ["ca.pem", "cert.pem", "key.pem"].map(|name| shell_word(&directory.client().join(name)));
+    let [ca, cert, key] = CLIENT_FILES.map(|name| shell_word(&directory.client().join(name)));
     let seats = &config.seats;
     let addresses: Vec<_> = seats.iter().map(|seat| seat.client_address()).collect();
     let active = seats.iter().find(|seat| !absent.contains(seat.id));
@@ -27,6 +26,7 @@ pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) ->
     if let Some(caveat) = platform_caveat(&*config.find_platform()?) {
         writeln!(text, "{caveat}")?;
     }
+    let afterwards = config.durability.caveat().unwrap_or("Run this again to resume its data.");
     writeln!(
         text,
         "\nFrom another terminal:\n  \
@@ -35,7 +35,7 @@ pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) ->
          {recipe} status --cluster {root}\n\n\
          Or with any Redis client, at any seat:\n  \
          redis-cli --tls -h {} -p {} --cacert {ca} --cert {cert} --key {key}\n\n\
-         Ctrl-C stops the cluster. Run this again to resume its data.",
+         Ctrl-C stops the cluster. {afterwards}",
         seat.host, seat.ports.client,
     )?;
     Ok(text)

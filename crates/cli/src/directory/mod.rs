@@ -1,5 +1,7 @@
 //! Where things are in a cluster's directory.
 
+mod write;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -8,6 +10,7 @@ use recipe_client::Credentials;
 use recipe_core::Seat;
 use recipe_replica::{SignedCharter, Stored};
 
+pub use self::write::{client_pems, install_charter, keep_charter, make_directory};
 use crate::config::ConfigFile;
 
 pub const CONFIG: &str = "cluster.toml";
@@ -17,6 +20,10 @@ pub const CHARTER: &str = "charter";
 pub const OWNER_KEYS: &str = "keys";
 /// In `owner/`.
 pub const OWNER_RECORD: &str = "record";
+/// In `owner/`, while a change is under way.
+pub const OWNER_CHANGE: &str = "change";
+/// In `client/`.
+pub const CLIENT_FILES: [&str; 3] = ["ca.pem", "cert.pem", "key.pem"];
 /// In each `node-N/`.
 pub const TICKET: &str = "ticket";
 /// In each `node-N/`.

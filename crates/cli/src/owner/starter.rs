@@ -1,18 +1,19 @@
-//! Acting as the cluster's owner, for `start` and `up`.
+//! The owner that cold-starts the cluster.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use recipe_core::transport::Transport;
-use recipe_core::{Entropy, Seats};
-use recipe_host::{DirectoryLock, Owner, SystemClock};
-use recipe_replica::owner::{OwnerSetup, Progress, Steward};
-use recipe_transport::TcpTransport;
-use tokio::time::{Instant, sleep, timeout_at};
+use recipe_attestation::PublicKey;
+use recipe_core::Seats;
+use recipe_host::{DirectoryLock, Owner};
+use recipe_replica::SignedCharter;
+use recipe_replica::owner::Progress;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use crate::config::ConfigFile;
-use crate::directory::{ClusterDirectory, OWNER_KEYS, OWNER_RECORD, read_charter, read_stored};
+use super::{Change, Role, attach, cannot_store};
+use crate::directory::{CHARTER, ClusterDirectory, read_stored};
+use crate::follow::{self, Watched};
 use crate::output::note;
 
 /// Progress that passes sooner than this is not worth a line.
@@ -48,41 +49,20 @@ pub struct Starter<'a> {
     owner: Owner,
     directory: &'a ClusterDirectory,
     without: Seats,
-    /// The latest progress, and when it is due to be mentioned.
-    unmentioned: Option<(Progress, Instant)>,
-    _lock: &'a DirectoryLock,
+    lock: &'a DirectoryLock,
+    progress: Option<Progress>,
+    /// When the progress is due to be mentioned.
+    mention_at: Option<Instant>,
 }
 
 impl<'a> Starter<'a> {
     pub fn new(
         directory: &'a ClusterDirectory,
-        config: &ConfigFile,
         without: Seats,
         lock: &'a DirectoryLock,
     ) -> Result<Self> {
-        let home = directory.owner();
-        let record_path = home.join(OWNER_RECORD);
-        let transport = TcpTransport::new(config.peer_addresses(), None);
-        let setup = OwnerSetup {
-            charter: read_charter(&home, config)?,
-            keys: read_stored(&home.join(OWNER_KEYS))?,
-            record: read_stored(&record_path)?,
-            platform: config.find_platform()?,
-            may_start: true,
-            without,
-            entropy: Entropy::from_system(),
-            max_frame_bytes: transport.max_frame_bytes(),
-        };
-        let clock = SystemClock::start();
-        let steward = Steward::new(setup, clock.now())
-            .map_err(|error| anyhow!("{error}; restore {} from your copy of it", home.display()))?;
-        Ok(Starter {
-            owner: Owner::new(steward, clock, Box::new(transport), record_path),
-            directory,
-            without,
-            unmentioned: None,
-            _lock: lock,
-        })
+        let owner = attach(directory, Role::Starter { without, _lock: lock })?;
+        Ok(Starter { owner, directory, without, lock, progress: None, mention_at: None })
     }
 
     /// Runs until the cluster serves, and returns the seats that are not active yet.
@@ -129,24 +109,49 @@ impl<'a> Starter<'a> {
         }
     }
 
+    /// Runs until the progress changes. It is safe to cancel.
     async fn advance(&mut self) -> Result<Progress> {
-        let progress = loop {
-            let Some((progress, due)) = &self.unmentioned else {
-                break self.owner.advance().await;
-            };
-            match timeout_at(*due, self.owner.advance()).await {
-                Ok(progress) => break progress,
-                Err(_) => mention(progress),
+        loop {
+            let key = self.owner.steward.charter().charter().owner;
+            let news = self.owner.run_until(|steward| {
+                Some(steward.progress()).filter(|now| self.progress.as_ref() != Some(now))
+            });
+            let mention_due = sleep_until(self.mention_at.unwrap_or_else(Instant::now));
+            tokio::select! {
+                progress = news => {
+                    let progress = progress.map_err(|error| cannot_store(self.directory, &error))?;
+                    if let Progress::Serving { .. } = progress {
+                        Change::finish_rotation(self.directory, key)?;
+                    }
+                    self.progress = Some(progress.clone());
+                    self.mention_at = Some(Instant::now() + WORTH_MENTIONING);
+                    return Ok(progress);
+                }
+                () = mention_due, if self.mention_at.is_some() => {
+                    self.progress.iter().for_each(mention);
+                    self.mention_at = None;
+                }
+                () = wait_for_other_keys(self.directory, key) => {
+                    note("The owner's keys were rotated; carrying on under the new ones.");
+                    *self = Starter::new(self.directory, self.without, self.lock)?;
+                }
             }
-            self.unmentioned = None;
-        };
-        let progress = progress.map_err(|error| {
-            let home = self.directory.owner();
-            let home = home.display();
-            anyhow!("cannot store the owner's record: {error}; make sure that {home} is writable")
-        })?;
-        self.unmentioned = Some((progress.clone(), Instant::now() + WORTH_MENTIONING));
-        Ok(progress)
+        }
+    }
+}
+
+async fn wait_for_other_keys(directory: &ClusterDirectory, key: PublicKey) {
+    let path = directory.owner().join(CHARTER);
+    let mut file = Watched::new(path.clone());
+    loop {
+        sleep(follow::PERIOD).await;
+        // If this fails, the command that began the rotation has said why.
+        let _ = Change::complete_rotation(directory);
+        if file.has_changed()
+            && read_stored::<SignedCharter>(&path).is_ok_and(|held| held.charter().owner != key)
+        {
+            return;
+        }
     }
 }
 

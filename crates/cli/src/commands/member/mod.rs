@@ -1,0 +1,160 @@
+//! `recipe member`: changes the seats of a live cluster.
+
+mod plan;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use recipe_core::{Seat, Seats};
+use recipe_replica::Charter;
+use recipe_replica::owner::Steward;
+use tokio::time::timeout;
+
+use crate::arguments::parse_seat;
+use crate::config::{Host, Revision};
+use crate::directory::ClusterDirectory;
+use crate::output::{self, note, shell_word};
+use crate::owner::{Change, Onlooker, Request, lock_for_change, name_seats};
+
+/// By then the seats have the charter, and complete the change even if this command is stopped.
+const TIME_TO_SPREAD: Duration = Duration::from_secs(1);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add a pair of seats, and wait for them to run
+    Add {
+        /// The directory with cluster.toml and owner/
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// Each new seat's host name or address [default, on loopback only: two on 127.0.0.1]
+        #[arg(long, value_name = "D,E", value_delimiter = ',')]
+        hosts: Option<Vec<Host>>,
+        /// Gives the new seats their ports as `init` does [default: that of the first seat]
+        #[arg(long, value_name = "P")]
+        base_port: Option<u16>,
+    },
+    /// Remove a pair of seats
+    Remove {
+        /// The directory with cluster.toml and owner/
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// The seats, an even number of them
+        #[arg(value_name = "N", required = true, value_parser = parse_seat, value_delimiter = ',')]
+        seats: Vec<Seat>,
+    },
+    /// Give a seat a new ticket and an empty directory, which locks its present host out
+    Replace {
+        /// The directory with cluster.toml and owner/
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// The seat
+        #[arg(value_name = "N", value_parser = parse_seat)]
+        seat: Seat,
+        /// Its new host name or address [default: the one that it has]
+        #[arg(long, value_name = "H")]
+        host: Option<Host>,
+    },
+}
+
+pub async fn run(command: Command) -> Result<()> {
+    let (root, request, base_port) = match command {
+        Command::Add { directory, hosts, base_port } => (directory, Request::Add(hosts), base_port),
+        Command::Remove { directory, seats } => {
+            (directory, Request::Remove(seats.into_iter().collect()), None)
+        }
+        Command::Replace { directory, seat, host } => {
+            (directory, Request::Replace(seat, host), None)
+        }
+    };
+    let directory = ClusterDirectory::new(&root);
+    let _changing = lock_for_change(&directory)?;
+    let mut onlooker = Onlooker::of_live_cluster(&directory).await?;
+    let change = match catch_up(&directory, &mut onlooker)? {
+        Some(earlier) if repeats(&request, &earlier.request) => {
+            note("Resuming the change that was begun before; this makes no further one.");
+            earlier
+        }
+        _ => {
+            let steward = onlooker.steward();
+            let (amendment, placed) =
+                plan::plan(&request, base_port, &*directory.read_config()?, steward)?;
+            let change = Change::begin(&directory, request, steward.amend(amendment)?, placed)?;
+            steward.issue(change.charter.clone());
+            change
+        }
+    };
+    explain_next_steps(&directory, &change);
+    let is_over = |steward: &Steward| steward.is_settled() || *steward.charter() != change.charter;
+    match timeout(TIME_TO_SPREAD, onlooker.wait_until(is_over)).await {
+        Ok(outcome) => outcome?,
+        Err(_) => {
+            mention_wait(&change);
+            onlooker.wait_until(is_over).await?;
+        }
+    }
+    conclude(&directory, &change, onlooker.steward().charter().charter())
+}
+
+/// Issues a change that an earlier run left unfinished, and returns it, unless the cluster has
+/// gone past it.
+pub fn catch_up(directory: &ClusterDirectory, onlooker: &mut Onlooker) -> Result<Option<Change>> {
+    let steward = onlooker.steward();
+    let latest = steward.charter().charter().version;
+    let change = Change::unfinished(directory)?;
+    let change = change.filter(|change| change.charter.charter().version >= latest);
+    if let Some(change) = &change {
+        change.write_files(directory)?;
+        steward.issue(change.charter.clone());
+    }
+    Ok(change)
+}
+
+fn repeats(request: &Request, earlier: &Request) -> bool {
+    request == earlier || matches!((request, earlier), (Request::Add(None), Request::Add(_)))
+}
+
+fn explain_next_steps(directory: &ClusterDirectory, change: &Change) {
+    let (recipe, root) = (output::program(), shell_word(directory.root()));
+    if !change.placed.is_empty() {
+        note("Hosts and clients elsewhere need the new cluster.toml; running nodes pick it up.");
+    }
+    for seat in change.ticketed().iter() {
+        note(format_args!(
+            "On host {seat}, with cluster.toml and node-{seat}/:  {recipe} node {root} --id {seat}"
+        ));
+    }
+}
+
+fn mention_wait(change: &Change) {
+    let awaited = match change.request {
+        Request::Add(_) => format!("{} to run and catch up", name_seats(change.ticketed())),
+        _ => "the cluster to make the change".into(),
+    };
+    note(format_args!("Waiting for {awaited}. Ctrl-C is safe: run this again to resume."));
+}
+
+/// Brings `cluster.toml` in line with the charter that the cluster has ended up with.
+fn conclude(directory: &ClusterDirectory, change: &Change, charter: &Charter) -> Result<()> {
+    let is_ours = charter == change.charter.charter();
+    let candidates = if is_ours { directory.read_config()?.seat_ids() } else { change.ticketed() };
+    let dropped: Seats = candidates.iter().filter(|&seat| !charter.seats.contains(seat)).collect();
+    Revision { charter, placed: &[], dropped }.write(&directory.config())?;
+    Change::forget(directory)?;
+    let seats = name_seats(charter.seats);
+    if !is_ours {
+        bail!(
+            "another copy of the owner's directory got its change in first, which leaves {seats}; \
+             take that copy's cluster.toml, and run this again if it is still needed"
+        );
+    }
+    output::print_line(match change.request {
+        Request::Replace(seat, _) => format!("Seat {seat} has a new ticket; the old one is void."),
+        _ if dropped.is_empty() => format!("The cluster has {seats}."),
+        _ => format!(
+            "The cluster has {seats}. The directories of {} can be deleted.",
+            name_seats(dropped)
+        ),
+    })
+}

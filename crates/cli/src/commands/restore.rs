@@ -1,0 +1,83 @@
+//! `recipe restore`: a new cluster from a backup.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail};
+use clap::Args;
+use recipe_core::{Entropy, Seat};
+use recipe_replica::SignedCharter;
+use recipe_replica::owner::Restorer;
+
+use super::init::{self, Founded, Staging};
+use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, make_directory, read_stored};
+use crate::protocols::Protocols;
+use crate::signals::interruption;
+
+const READ_BYTES: usize = 1 << 20;
+
+#[derive(Args)]
+#[group(id = "restore")]
+pub struct Options {
+    /// The file that `recipe backup` wrote
+    file: PathBuf,
+    #[command(flatten)]
+    new: init::Options,
+    /// A directory with the owner/ of the cluster that was backed up
+    #[arg(long, value_name = "OLD_DIR")]
+    from: PathBuf,
+}
+
+pub async fn run(options: Options, protocols: Protocols<'_>) -> Result<()> {
+    let interrupted = interruption()?;
+    tokio::select! {
+        restored = restore(options, protocols) => restored,
+        () = interrupted => bail!("interrupted, and nothing was restored; run this again"),
+    }
+}
+
+async fn restore(Options { file, mut new, from }: Options, protocols: Protocols<'_>) -> Result<()> {
+    let old_owner = ClusterDirectory::new(&from).owner();
+    let keys = read_stored(&old_owner.join(OWNER_KEYS))?;
+    let charter: SignedCharter = read_stored(&old_owner.join(CHARTER))?;
+    let (directory, shown) = (ClusterDirectory::new(&new.directory), file.display());
+    let unreadable = |error| anyhow!("cannot read {shown}: {error}; name a backup");
+    let unusable = |error| anyhow!("cannot restore {shown}: {error}");
+    let unwritable = |error| {
+        anyhow!("cannot write {}: {error}; name a place with room", directory.root().display())
+    };
+
+    let mut backup = File::open(&file).map_err(unreadable)?;
+    new.default_to(charter.charter());
+    let Founded { config, secrets } = new.found(protocols)?;
+    let mut restorer =
+        Restorer::new(&keys, charter.charter(), secrets, &mut Entropy::from_system())
+            .map_err(unusable)?;
+    let staging = Staging::begin(&directory)?;
+    let copies = config.seats.iter().map(|seat| create_checkpoint(&staging.directory(), seat.id));
+    let copies = copies.collect::<io::Result<Vec<_>>>().map_err(unwritable)?;
+
+    let mut buffer = vec![0; READ_BYTES];
+    while let count @ 1.. = backup.read(&mut buffer).map_err(unreadable)? {
+        let sealed = restorer.feed(&buffer[..count]).map_err(unusable)?;
+        copies.iter().try_for_each(|mut copy| copy.write_all(&sealed)).map_err(unwritable)?;
+        // Lets a signal be seen.
+        tokio::task::yield_now().await;
+    }
+    let founded = Founded { config, secrets: restorer.finish().map_err(unusable)? };
+    copies.iter().try_for_each(File::sync_all).map_err(unwritable)?;
+    staging.finish(&founded)?;
+    founded.announce(&directory)
+}
+
+fn create_checkpoint(directory: &ClusterDirectory, seat: Seat) -> io::Result<File> {
+    let data = directory.node(seat).join(DATA);
+    make_directory(&directory.node(seat))?;
+    make_directory(&data)?;
+    let path = data.join(Restorer::FILE.to_string());
+    let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    recipe_host::sync_directory(&data)?;
+    Ok(file)
+}

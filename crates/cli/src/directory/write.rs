@@ -1,0 +1,141 @@
+//! Durably writing the parts of a cluster's directory. All of them are for their owner's eyes only.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use recipe_attestation::SigningKey;
+use recipe_core::Seat;
+use recipe_host::{replace_file, sync_directory, update_file};
+use recipe_replica::owner::ClientFiles;
+use recipe_replica::{Charter, SignedCharter, Stored};
+
+use super::{CHARTER, CLIENT_FILES, ClusterDirectory, DATA, TICKET};
+
+impl ClusterDirectory {
+    pub fn write_client(&self, pems: &[String; 3]) -> io::Result<()> {
+        make_directory(&self.client())?;
+        let mut files = CLIENT_FILES.iter().zip(pems);
+        files.try_for_each(|(name, pem)| replace_file(&self.client().join(name), pem.as_bytes()))
+    }
+
+    pub fn write_node(
+        &self,
+        seat: Seat,
+        ticket: &SigningKey,
+        charter: &SignedCharter,
+    ) -> io::Result<()> {
+        let home = self.node(seat);
+        make_directory(&home)?;
+        make_directory(&home.join(DATA))?;
+        replace_file(&home.join(CHARTER), &charter.to_bytes())?;
+        // It is not this ticket's directory until this last name appears.
+        replace_file(&home.join(TICKET), &ticket.to_bytes())
+    }
+
+    /// Gives a ticket a directory of its own. One that is in the way becomes `node-N.old-K`.
+    pub fn renew_node(
+        &self,
+        seat: Seat,
+        ticket: &SigningKey,
+        charter: &SignedCharter,
+    ) -> io::Result<()> {
+        let home = self.node(seat);
+        if fs::read(home.join(TICKET)).is_ok_and(|held| held == ticket.to_bytes()) {
+            return Ok(());
+        }
+        let is_taken = |path: &Path| path.symlink_metadata().is_ok();
+        let mut places = (1..).map(|number| home.with_extension(format!("old-{number}")));
+        if let Some(aside) = places.find(|path| !is_taken(path)).filter(|_| is_taken(&home)) {
+            fs::rename(&home, &aside)?;
+            let (home, aside) = (home.display(), aside.display());
+            crate::output::note(format_args!("Moved the former {home} to {aside}."));
+        }
+        self.write_node(seat, ticket, charter)
+    }
+}
+
+/// The contents of [`CLIENT_FILES`].
+pub fn client_pems(client: &ClientFiles) -> [String; 3] {
+    [&client.ca_pem, &client.cert_pem, &client.key_pem].map(String::clone)
+}
+
+/// Makes a directory, unless it is there.
+pub fn make_directory(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        made => made.and_then(|()| sync_directory(&path.join(".."))),
+    }
+}
+
+/// Stores a charter, unless `holder` has a later one or has moved on to another owner's key.
+pub fn keep_charter(holder: &Path, charter: &SignedCharter) -> io::Result<()> {
+    let new = charter.charter();
+    replace_charter(holder, charter, |held| held.owner == new.owner && held.version <= new.version)
+}
+
+/// Stores a charter under a new owner's key, unless `holder` has got that far already.
+pub fn install_charter(holder: &Path, charter: &SignedCharter) -> io::Result<()> {
+    let new = charter.charter();
+    if holder.join(CHARTER).exists() {
+        return replace_charter(holder, charter, |held| held.owner != new.owner);
+    }
+    make_directory(holder)?;
+    replace_file(&holder.join(CHARTER), &charter.to_bytes())
+}
+
+fn replace_charter(
+    holder: &Path,
+    charter: &SignedCharter,
+    is_outdated: impl FnOnce(&Charter) -> bool,
+) -> io::Result<()> {
+    update_file(&holder.join(CHARTER), |held| {
+        let held = SignedCharter::from_bytes(held).ok();
+        Ok(held.is_none_or(|held| is_outdated(held.charter())).then(|| charter.to_bytes()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use recipe_core::Entropy;
+    use recipe_replica::ClusterId;
+
+    use super::*;
+    use crate::directory::read_stored;
+
+    fn signed(owner: &SigningKey, version: u64) -> SignedCharter {
+        let charter = Charter {
+            cluster: ClusterId([0; 16]),
+            version,
+            owner: owner.public(),
+            protocol: "raft".into(),
+            platform: "software".into(),
+            durability: Default::default(),
+            seats: Seat::all(1).collect(),
+            earlier: Vec::new(),
+            tickets: BTreeMap::new(),
+        };
+        SignedCharter::new(charter, owner).unwrap()
+    }
+
+    #[test]
+    fn a_stored_charter_never_goes_back_to_an_earlier_version_or_key() {
+        let holder = tempfile::tempdir().unwrap();
+        let holder = holder.path();
+        let held = || read_stored::<SignedCharter>(&holder.join(CHARTER)).unwrap();
+        let [old, new] = [(); 2].map(|()| SigningKey::generate(&mut Entropy::from_system()));
+        install_charter(holder, &signed(&old, 1)).unwrap();
+        for version in [3, 2] {
+            keep_charter(holder, &signed(&old, version)).unwrap();
+            assert_eq!(held(), signed(&old, 3));
+        }
+        install_charter(holder, &signed(&new, 4)).unwrap();
+        keep_charter(holder, &signed(&new, 5)).unwrap();
+        keep_charter(holder, &signed(&old, 9)).unwrap();
+        install_charter(holder, &signed(&new, 4)).unwrap();
+        assert_eq!(held(), signed(&new, 5));
+    }
+}

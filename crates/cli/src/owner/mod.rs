@@ -1,0 +1,67 @@
+//! Acting as the cluster's owner.
+
+mod change;
+mod onlooker;
+mod starter;
+mod store;
+
+use std::io;
+
+use anyhow::{Error, Result, anyhow};
+use recipe_core::transport::Transport;
+use recipe_core::{Entropy, Seats};
+use recipe_host::{DirectoryLock, Owner, SystemClock};
+use recipe_replica::owner::{OwnerSetup, Steward};
+
+pub use self::change::{Change, Request, lock_for_change};
+pub use self::onlooker::Onlooker;
+pub use self::starter::{Starter, name_seats, wait_for_lock};
+use self::store::Store;
+use crate::directory::{ClusterDirectory, OWNER_KEYS, OWNER_RECORD, read_charter, read_stored};
+use crate::follow;
+
+#[derive(Clone, Copy)]
+enum Role<'a> {
+    /// It may cold-start the cluster, so it must be the only one to write the record.
+    Starter {
+        without: Seats,
+        _lock: &'a DirectoryLock,
+    },
+    Onlooker,
+}
+
+/// Reads the owner's files, and starts looking for the seats.
+fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
+    Change::complete_rotation(directory)?;
+    let (home, config) = (directory.owner(), directory.read_config()?);
+    let charter = read_charter(&home, &config)?;
+    let record = read_stored(&home.join(OWNER_RECORD))?;
+    let transport = follow::transport(&config, &charter, None);
+    let (may_start, without) = match role {
+        Role::Starter { without, .. } => (true, without),
+        Role::Onlooker => (false, Seats::default()),
+    };
+    let setup = OwnerSetup {
+        charter,
+        keys: read_stored(&home.join(OWNER_KEYS))?,
+        record,
+        platform: config.find_platform()?,
+        may_start,
+        without,
+        entropy: Entropy::from_system(),
+        max_frame_bytes: transport.max_frame_bytes(),
+    };
+    let clock = SystemClock::start();
+    let steward = Steward::new(setup, clock.now())
+        .map_err(|error| anyhow!("{error}; restore {} from your copy of it", home.display()))?;
+    let store = Store { home, record, holds_lock: may_start };
+    Ok(Owner::new(steward, clock, Box::new(transport), Box::new(store)))
+}
+
+fn cannot_store(directory: &ClusterDirectory, error: &io::Error) -> Error {
+    let home = directory.owner();
+    anyhow!(
+        "cannot store the owner's files: {error}; make sure that {} is writable",
+        home.display()
+    )
+}
