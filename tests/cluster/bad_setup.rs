@@ -79,6 +79,8 @@ fn an_edit_that_needs_the_owners_signature_says_so() {
     for edited in [
         text.replace("\"raft\"", "\"chain\""),
         text.replace("\"software\"", "\"tdx\""),
+        text.replace("\"disk\"", "\"memory\""),
+        text.replace("id = 3", "id = 4"),
         text[..text.rfind("[[seat]]").unwrap()].into(),
     ] {
         fs::write(cluster.config(), edited).unwrap();
@@ -116,6 +118,9 @@ fn a_usage_error_is_one_line() {
         ("node dir", "--id"),
         ("node dir --id 0", "no seat 0"),
         ("node dir --id one", "'one'"),
+        ("member", "requires a subcommand"),
+        ("member remove dir", "<N>"),
+        ("restore file dir", "--from"),
         ("get key", "--cluster"),
         ("set --cluster dir key", "<VALUE>"),
         ("status --cluster dir --jsno", "--jsno"),

@@ -3,23 +3,7 @@
 use std::fs;
 
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, Load, Process, SEATS, run, wait_until};
-
-fn power_cycle(cluster: &mut Cluster) {
-    cluster.kill_all();
-    cluster.launch_all();
-    cluster.start();
-}
-
-/// Launches the seats on the disks as they now are, and expects a refusal that changes none.
-#[track_caller]
-fn assert_refused(cluster: &mut Cluster, cause: &str) {
-    cluster.launch_all();
-    let before = SEATS.map(|seat| snapshot(&cluster.data(seat)));
-    run(&mut cluster.command("start")).ends_with_error(cause);
-    assert_eq!(cluster.states(), ["waiting"; 3]);
-    assert!(before == SEATS.map(|seat| snapshot(&cluster.data(seat))));
-}
+use crate::harness::{Cluster, Load, Process, SEATS, recipe, run, wait_until};
 
 #[test]
 fn it_waits_for_every_seat_and_says_which() {
@@ -48,9 +32,13 @@ fn it_is_harmless_on_a_live_cluster() {
 
 #[test]
 fn killing_everything_under_load_loses_no_write() {
+    kill_everything_under_load(3);
+}
+
+pub fn kill_everything_under_load(rounds: usize) {
     let mut cluster = Cluster::serving();
     let load = Load::start(cluster.endpoints());
-    for _ in 0..3 {
+    for _ in 0..rounds {
         load.wait_for_progress(SEATS.map(|seat| cluster.client_port(seat)));
         cluster.kill_all();
         cluster.launch_all();
@@ -79,12 +67,12 @@ fn one_rolled_back_or_wiped_disk_loses_nothing() {
     cluster.set("key", "old");
     cluster.kill_all();
     let old = snapshot(&cluster.data(1));
-    power_cycle(&mut cluster);
+    cluster.power_cycle();
     for (value, disk) in [("rolled back", old), ("wiped", Default::default())] {
         cluster.set("key", value);
         cluster.kill_all();
         restore(&cluster.data(1), &disk);
-        power_cycle(&mut cluster);
+        cluster.power_cycle();
         assert_eq!(cluster.get("key"), value);
     }
 }
@@ -95,9 +83,9 @@ fn disks_older_than_the_owner_last_saw_are_refused() {
     cluster.set("key", "old");
     cluster.kill_all();
     let old = SEATS.map(|seat| snapshot(&cluster.data(seat)));
-    power_cycle(&mut cluster);
+    cluster.power_cycle();
     cluster.set("key", "new");
-    power_cycle(&mut cluster);
+    cluster.power_cycle();
     cluster.kill_all();
     let current = SEATS.map(|seat| snapshot(&cluster.data(seat)));
     let install = |cluster: &Cluster, disks| {
@@ -107,11 +95,11 @@ fn disks_older_than_the_owner_last_saw_are_refused() {
     };
 
     install(&cluster, old);
-    assert_refused(&mut cluster, "rollback");
+    cluster.assert_start_is_refused("rollback");
 
     cluster.kill_all();
     install(&cluster, current);
-    power_cycle(&mut cluster);
+    cluster.power_cycle();
     assert_eq!(cluster.get("key"), "new");
 }
 
@@ -124,7 +112,7 @@ fn more_wiped_disks_than_it_tolerates_are_refused() {
         for &seat in wiped {
             fs::remove_dir_all(cluster.data(seat)).unwrap();
         }
-        assert_refused(&mut cluster, "disk is empty");
+        cluster.assert_start_is_refused("disk is empty");
     }
 }
 
@@ -157,4 +145,69 @@ fn a_watcher_starts_the_cluster_again_and_tolerates_another_start() {
     wait_until("the watcher to act", || cluster.states() == ["active"; 3]);
     assert_eq!(cluster.get("key"), "value");
     assert!(watcher.is_running());
+}
+
+#[test]
+fn without_and_watch_lose_no_write_under_load() {
+    let mut cluster = Cluster::serving();
+    let load = Load::start(cluster.endpoints());
+    load.wait_for_all();
+    cluster.kill_all();
+    cluster.launch(1);
+    cluster.launch(3);
+    let mut watcher = Process::spawn(cluster.command("start").args(["--watch", "--without", "2"]));
+    load.wait_for_progress([1, 3].map(|seat| cluster.client_port(seat)));
+    watcher.wait_to_say("without seat 2");
+
+    cluster.kill_all();
+    cluster.launch(1);
+    cluster.launch(3);
+    watcher.wait_to_say("Waiting for seat 2;");
+    cluster.launch(2);
+    load.wait_for_all();
+    load.finish().check(&cluster.endpoint(2));
+}
+
+#[test]
+fn a_copy_of_the_owner_many_generations_old_still_starts_it() {
+    let mut cluster = Cluster::initialised();
+    let owner = cluster.directory.join("owner");
+    let old = snapshot(&owner);
+    let load = Load::start(cluster.endpoints());
+    for _ in 0..4 {
+        cluster.power_cycle();
+        load.wait_for_all();
+    }
+    let generation = cluster.status()["generation"].as_u64();
+    restore(&owner, &old);
+    cluster.power_cycle();
+    assert!(cluster.status()["generation"].as_u64() > generation);
+    load.wait_for_all();
+    load.finish().check(&cluster.endpoint(1));
+}
+
+#[test]
+fn a_cluster_in_memory_survives_one_seat_and_says_when_its_data_is_gone() {
+    let mut cluster = Cluster::planned();
+    run(cluster.founding_command("init").args(["--durability", "memory"])).succeeds();
+    cluster.power_cycle();
+    cluster.set("key", "value");
+    assert_eq!(cluster.status()["durability"], "memory");
+    assert!(run(&mut cluster.client_command("status")).succeeds().contains("Durability is memory"));
+    for seat in SEATS {
+        cluster.kill(seat);
+        cluster.launch(seat);
+        cluster.wait_until_active();
+        assert!(snapshot(&cluster.data(seat)).is_empty());
+    }
+    run(recipe().args(["owner", "rotate"]).arg(&cluster.directory)).fails_with("would lose");
+    assert_eq!(cluster.get("key"), "value");
+
+    cluster.kill(1);
+    cluster.kill(2);
+    cluster.launch(1);
+    cluster.launch(2);
+    run(&mut cluster.command("start")).ends_with_error("its data is gone");
+    cluster.kill_all();
+    run(&mut cluster.command("up")).ends_with_error("its data is gone");
 }

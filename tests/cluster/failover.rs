@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use crate::harness::files::{Snapshot, edit, restore, snapshot};
 use crate::harness::{Cluster, Load, SEATS, run};
 
 fn ports(cluster: &Cluster, except: Option<u16>) -> Vec<u16> {
@@ -43,15 +44,37 @@ fn each_killed_seat_rejoins_without_the_owner() {
 }
 
 #[test]
-fn a_wiped_seat_rejoins_a_live_cluster() {
+fn a_seat_rejoins_under_load_from_an_old_copy_or_an_empty_disk() {
     let mut cluster = Cluster::serving();
-    cluster.set("key", "value");
-    cluster.kill(2);
-    std::fs::remove_dir_all(cluster.data(2)).unwrap();
-    cluster.launch(2);
+    let load = Load::start(cluster.endpoints());
+    load.wait_for_all();
+    let mut old = None;
+    for is_wiped in [false, false, true] {
+        cluster.kill(2);
+        let old = old.get_or_insert_with(|| snapshot(&cluster.data(2)));
+        restore(&cluster.data(2), &if is_wiped { Snapshot::new() } else { old.clone() });
+        cluster.launch(2);
+        cluster.wait_until_active();
+        load.wait_for_all();
+    }
+    cluster.kill(1);
+    load.finish().check(&cluster.endpoint(2));
+}
+
+#[test]
+fn running_nodes_follow_a_seat_that_moves_and_ignore_a_broken_edit() {
+    let mut cluster = Cluster::serving();
+    edit(&cluster.config(), "platform =", "platfrom =");
+    cluster.nodes.get_mut(&1).unwrap().wait_to_say("ignoring an edit");
+    edit(&cluster.config(), "platfrom =", "platform =");
+
+    // Lower seats dial higher ones, so seat 3 is found only at its new port.
+    cluster.kill(3);
+    let [old, new] = [3, 4].map(|seat| format!("= {}", cluster.peer_port(seat)));
+    edit(&cluster.config(), &old, &new);
+    cluster.launch(3);
     cluster.wait_until_active();
-    let (value,): (String,) = cluster.endpoint(2).read(redis::pipe().get("key"));
-    assert_eq!(value, "value");
+    assert_eq!(cluster.nodes[&1].stderr().matches("platfrom").count(), 1);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::harness::{Cluster, recipe, run};
 #[test]
 fn it_writes_the_documented_directory_with_its_secrets_private() {
     let cluster = Cluster::planned();
-    run(&mut cluster.command("init")).succeeds();
+    assert!(run(&mut cluster.command("init")).succeeds().contains("Keep a copy"));
     let files = snapshot(&cluster.directory);
     for name in ["client/ca.pem", "client/cert.pem", "client/key.pem", "owner/keys", "node-3/data"]
     {
@@ -58,7 +58,7 @@ fn bad_options_are_refused_by_name_and_nothing_is_written() {
         ("--base-port 65400", "65400"),
         ("--base-port 70000", "70000"),
         ("--protocol paxos", "paxos"),
-        ("--durability memory", "memory"),
+        ("--durability tape", "tape"),
         ("--transport rdma", "rdma"),
         ("--platform abacus", "abacus"),
         ("--hosts localhost,localhost", "odd"),

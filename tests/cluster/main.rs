@@ -1,22 +1,31 @@
 //! The `recipe` binary, run as real processes on loopback.
 //!
-//! Two modules are ignored by default. `stock_tools` needs `redis-cli` and `redis-benchmark` with
-//! TLS, and `timings` prints figures that mean something only in a release build:
+//! Three modules are ignored by default. `long` takes minutes, `stock_tools` needs `redis-cli` and
+//! `redis-benchmark` with TLS, and `timings` prints figures that need a release build:
 //!
 //! ```text
+//! cargo test -p recipe-cli --test cluster -- --ignored long::
 //! cargo test -p recipe-cli --test cluster -- --ignored stock_tools
 //! cargo test -p recipe-cli --test cluster --release -- --ignored timings --nocapture --test-threads 1
 //! ```
 
+mod arena;
+mod backup;
 mod bad_connections;
+mod bad_disks;
 mod bad_setup;
 mod client_commands;
 mod cold_start;
 mod failover;
+mod format;
 mod harness;
 mod init;
+mod long;
+mod members;
+mod power_loss;
 mod redis_commands;
 mod retries;
+mod rotation;
 mod secrecy;
 mod stock_tools;
 mod timings;

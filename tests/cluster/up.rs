@@ -72,6 +72,7 @@ fn flags_that_contradict_the_directory_are_refused() {
         ("--base-port", "9000"),
         ("--protocol", "chain"),
         ("--platform", "tdx"),
+        ("--durability", "memory"),
         ("--hosts", "localhost,localhost,localhost"),
     ] {
         run(cluster.command("up").args([flag, value])).fails_with(&format!("{flag} contradicts"));

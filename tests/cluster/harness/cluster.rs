@@ -1,6 +1,7 @@
 //! A cluster in a temporary directory.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,11 +9,15 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::files::{restore, snapshot};
 use super::ports::BasePort;
 use super::{Endpoint, Process, recipe, run, wait_for, wait_until};
 
 /// The seats of a default cluster.
 pub const SEATS: [u16; 3] = [1, 2, 3];
+
+/// Ports are kept free for this many seats that a test may add.
+const SPARE_SEATS: u16 = 2;
 
 pub struct Cluster {
     // First, so that the processes end before their ports and files are released.
@@ -34,7 +39,7 @@ impl Cluster {
             directory: scratch.path().join("Zoë's cluster"),
             protocol,
             seats,
-            base_port: BasePort::reserve(seats),
+            base_port: BasePort::reserve(seats + SPARE_SEATS),
             scratch,
         }
     }
@@ -68,11 +73,46 @@ impl Cluster {
 
     /// `recipe NAME DIR`, with the flags that make this cluster.
     pub fn founding_command(&self, name: &str) -> Command {
-        let mut command = self.command(name);
+        self.with_founding_flags(self.command(name))
+    }
+
+    fn with_founding_flags(&self, mut command: Command) -> Command {
         command.args(["--protocol", self.protocol]);
         command.args(["--nodes", &self.seats.to_string()]);
         command.args(["--base-port", &self.base_port.number.to_string()]);
         command
+    }
+
+    /// `recipe restore BACKUP DIR --from OLD`, with the flags that make this cluster.
+    pub fn restore_command(&self, backup: &Path, old: &Path) -> Command {
+        let mut command = recipe();
+        command.arg("restore").arg(backup).arg(&self.directory).arg("--from").arg(old);
+        self.with_founding_flags(command)
+    }
+
+    /// `recipe member VERB DIR`
+    pub fn member_command(&self, verb: &str) -> Command {
+        let mut command = recipe();
+        command.args(["member", verb]).arg(&self.directory);
+        command
+    }
+
+    /// Runs `recipe backup`, and returns the file.
+    #[track_caller]
+    pub fn back_up(&self, name: &str) -> PathBuf {
+        let file = self.scratch().join(name);
+        run(self.command("backup").arg(&file)).succeeds();
+        file
+    }
+
+    /// Copies `cluster.toml`, `owner/` and `client/` to a directory beside the cluster's.
+    pub fn copy_for_owner(&self, name: &str) -> PathBuf {
+        let copy = self.scratch().join(name);
+        for part in ["owner", "client"] {
+            restore(&copy.join(part), &snapshot(&self.directory.join(part)));
+        }
+        std::fs::copy(self.config(), copy.join("cluster.toml")).unwrap();
+        copy
     }
 
     /// `recipe NAME --cluster DIR`
@@ -125,6 +165,30 @@ impl Cluster {
         self.nodes.clear();
     }
 
+    /// Kills every seat, launches the founding ones, and cold-starts them.
+    #[track_caller]
+    pub fn power_cycle(&mut self) {
+        self.kill_all();
+        self.launch_all();
+        self.start();
+    }
+
+    /// Launches the seats on the disks as they now are, and expects a refusal that changes none.
+    #[track_caller]
+    pub fn assert_start_is_refused(&mut self, cause: &str) {
+        self.launch_all();
+        let before = SEATS.map(|seat| snapshot(&self.data(seat)));
+        run(&mut self.command("start")).ends_with_error(cause);
+        assert_eq!(self.states(), ["waiting"; 3]);
+        assert!(before == SEATS.map(|seat| snapshot(&self.data(seat))));
+    }
+
+    /// A seat's row of the status.
+    #[track_caller]
+    pub fn status_of(&self, seat: u16) -> Value {
+        row(&self.status(), seat).clone()
+    }
+
     pub fn status(&self) -> Value {
         let json = run(self.client_command("status").arg("--json")).succeeds();
         serde_json::from_str(&json).unwrap()
@@ -141,10 +205,10 @@ impl Cluster {
     #[track_caller]
     pub fn wait_until_active(&mut self) {
         wait_until("the seats to be active", || {
-            let states = self.states();
+            let status = self.status();
             self.nodes.iter_mut().all(|(&seat, node)| {
                 assert!(node.is_running(), "seat {seat} has stopped");
-                states[usize::from(seat) - 1] == "active"
+                row(&status, seat)["state"] == "active"
             })
         });
     }
@@ -171,6 +235,10 @@ impl Cluster {
         self.base_port.number + 200 + seat
     }
 
+    pub fn base_port(&self) -> u16 {
+        self.base_port.number
+    }
+
     pub fn endpoint(&self, seat: u16) -> Endpoint {
         Endpoint { port: self.client_port(seat), credentials: self.directory.join("client") }
     }
@@ -192,6 +260,21 @@ impl Cluster {
         self.scratch.path()
     }
 
+    /// Sets the keys `filler:N` to values of this size, through seat 1.
+    pub fn fill(&self, numbers: Range<usize>, value_bytes: usize) {
+        let (value, mut connection) = ("x".repeat(value_bytes), None);
+        for first in numbers.clone().step_by(1000) {
+            let mut writes = redis::pipe();
+            for number in first..numbers.end.min(first + 1000) {
+                writes.set(format!("filler:{number}"), &value).ignore();
+            }
+            wait_for("writes to succeed", || {
+                let mut open = connection.take().or_else(|| self.endpoint(1).try_connect().ok())?;
+                writes.exec(&mut open).ok().map(|()| connection = Some(open))
+            });
+        }
+    }
+
     /// `recipe set`
     #[track_caller]
     pub fn set(&self, key: &str, value: &str) {
@@ -204,4 +287,9 @@ impl Cluster {
         let printed = run(self.client_command("get").arg(key)).succeeds();
         printed.strip_suffix('\n').unwrap().into()
     }
+}
+
+#[track_caller]
+fn row(status: &Value, seat: u16) -> &Value {
+    status["nodes"].as_array().unwrap().iter().find(|node| node["id"] == seat).unwrap()
 }

@@ -15,7 +15,8 @@ pub fn snapshot(directory: &Path) -> Snapshot {
         if entry.path().is_dir() {
             let inner = snapshot(&entry.path()).into_iter();
             files.extend(inner.map(|(path, bytes)| (name.join(path), bytes)));
-        } else {
+        } else if !name.to_string_lossy().starts_with(".tmp") {
+            // A running process may be about to rename such a file.
             files.insert(name, fs::read(entry.path()).unwrap());
         }
     }
@@ -40,4 +41,11 @@ pub fn edit(path: &Path, old: &str, new: &str) {
     let text = fs::read_to_string(path).unwrap();
     assert!(text.contains(old), "{old:?} is not in {text}");
     fs::write(path, text.replace(old, new)).unwrap();
+}
+
+/// Flips one bit of a file.
+pub fn flip(path: &Path, offset: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[offset] ^= 1;
+    fs::write(path, bytes).unwrap();
 }

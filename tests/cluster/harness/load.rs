@@ -69,6 +69,12 @@ impl Load {
         }
     }
 
+    /// Waits for a good many more writes to be acknowledged at every port.
+    #[track_caller]
+    pub fn wait_for_all(&self) {
+        self.wait_for_progress(self.writers.iter().map(|writer| writer.port));
+    }
+
     pub fn finish(mut self) -> Ledger {
         self.stop.store(true, Relaxed);
         let mut all = Ledger::default();

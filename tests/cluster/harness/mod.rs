@@ -3,10 +3,12 @@
 mod client;
 mod cluster;
 pub mod files;
+pub mod in_process;
 mod load;
 mod ports;
 mod process;
 mod proxy;
+pub mod volatile;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

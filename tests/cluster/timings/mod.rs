@@ -1,5 +1,7 @@
 //! Figures to read, not to assert. Run them in a release build, one at a time.
 
+mod at_scale;
+
 use crate::harness::{Cluster, Load, SEATS};
 
 #[test]

@@ -1,0 +1,93 @@
+//! `recipe backup` and `recipe restore`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use rustix::process::Signal;
+
+use crate::harness::files::{restore, snapshot};
+use crate::harness::{Cluster, Load, Process, contains, run, wait_until};
+
+/// A serving cluster made from a backup.
+pub fn restored(backup: &Path, old: &Path) -> Cluster {
+    let mut cluster = Cluster::planned();
+    run(&mut cluster.restore_command(backup, old)).succeeds();
+    cluster.power_cycle();
+    cluster
+}
+
+#[test]
+fn a_backup_taken_under_load_is_restored_with_the_oldest_copy_of_the_owner() {
+    let mut cluster = Cluster::initialised();
+    let old = cluster.scratch().join("old");
+    restore(&old.join("owner"), &snapshot(&cluster.directory.join("owner")));
+    cluster.power_cycle();
+    cluster.power_cycle();
+    cluster.set("key", "a secret marker");
+    cluster.fill(0..3000, 1024);
+    let load = Load::start(cluster.endpoints());
+    load.wait_for_all();
+    let ledger = load.finish();
+
+    let load = Load::start(cluster.endpoints());
+    load.wait_for_all();
+    let backup = cluster.back_up("backup");
+    drop(load);
+    cluster.set("key", "too late");
+    cluster.kill_all();
+    assert_eq!(backup.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(!contains(&fs::read(&backup).unwrap(), b"secret marker"));
+
+    let mut new = restored(&backup, &old);
+    assert_ne!(new.status()["cluster"], cluster.status()["cluster"]);
+    assert_eq!(new.get("key"), "a secret marker");
+    new.set("key", "newer");
+    new.power_cycle();
+    assert_eq!(new.get("key"), "newer");
+    assert_eq!(new.get("filler:2999").len(), 1024);
+    ledger.check(&new.endpoint(1));
+}
+
+#[test]
+fn a_backup_never_overwrites_and_leaves_no_part() {
+    let cluster = Cluster::initialised();
+    let before = snapshot(cluster.scratch());
+    run(cluster.command("backup").arg(cluster.config())).fails_with("never overwritten");
+    run(cluster.command("backup").arg(cluster.scratch().join("no/such")))
+        .fails_with("cannot write");
+    let backup = Process::spawn(cluster.command("backup").arg(cluster.scratch().join("backup")));
+    wait_until("it to begin", || fs::read_dir(cluster.scratch()).unwrap().count() > 1);
+    backup.signal(Signal::INT);
+    backup.finish().fails_with("no backup was written");
+    assert!(snapshot(cluster.scratch()) == before);
+}
+
+#[test]
+fn a_bad_restore_is_refused_by_name_and_writes_nothing() {
+    let (old, stranger, new) = (Cluster::serving(), Cluster::initialised(), Cluster::planned());
+    old.set("key", "value");
+    let backup = old.back_up("backup");
+    let whole = fs::read(&backup).unwrap();
+    let flipped = |offset: usize| {
+        let mut bytes = whole.clone();
+        bytes[offset] ^= 2;
+        bytes
+    };
+    let bad = old.scratch().join("bad");
+    for (bytes, cause) in [
+        (Vec::new(), "not a backup"),
+        (whole[..whole.len() - 1].to_vec(), "cut short"),
+        (flipped(whole.len() / 2), "damaged"),
+        (crate::bad_disks::with_format_version(&whole, 99), "format version 99"),
+    ] {
+        fs::write(&bad, bytes).unwrap();
+        run(&mut new.restore_command(&bad, &old.directory)).fails_with(cause);
+    }
+    run(&mut new.restore_command(&backup, &stranger.directory)).fails_with("another cluster");
+    run(&mut new.restore_command(&backup, old.scratch())).fails_with("owner/keys");
+    run(new.restore_command(&backup, &old.directory).arg("--durability=memory"))
+        .fails_with("memory");
+    run(&mut stranger.restore_command(&backup, &old.directory)).fails_with("never overwritten");
+    assert_eq!(fs::read_dir(new.scratch()).unwrap().count(), 0);
+}
