@@ -1,11 +1,12 @@
 //! `recipe member`.
 
 use std::fs;
+use std::path::Path;
 
 use rustix::process::Signal;
 
 use crate::harness::files::{edit, restore, snapshot};
-use crate::harness::{Cluster, Load, Process, recipe, run, wait_until};
+use crate::harness::{Cluster, Load, Process, SEATS, recipe, run, wait_until};
 use crate::up::up;
 
 fn begin_adding(cluster: &Cluster) -> Process {
@@ -17,6 +18,8 @@ fn begin_adding(cluster: &Cluster) -> Process {
 #[test]
 fn three_seats_become_five_and_then_another_three_under_load() {
     let mut cluster = Cluster::serving();
+    let owner = cluster.directory.join("owner");
+    let founding_owner = snapshot(&owner);
     edit(&cluster.config(), "id = 3\n", "id = 3 # the one by the window\n");
     let load = Load::start((1..=5).map(|seat| cluster.endpoint(seat)).collect());
     let add = begin_adding(&cluster);
@@ -34,10 +37,13 @@ fn three_seats_become_five_and_then_another_three_under_load() {
     assert_eq!(cluster.states().len(), 3);
     assert!(fs::read_to_string(cluster.config()).unwrap().contains("# the one by the window"));
 
-    // Seat 3 was founded without its present peers, so it must have stored the later charter.
+    // Seat 3 was founded without its present peers, so it must have stored the later charter,
+    // and an owner that knows only of seats 1, 2 and 3 learns it there.
     cluster.kill_all();
+    restore(&owner, &founding_owner);
     kept.into_iter().for_each(|seat| cluster.launch(seat));
     cluster.start();
+    assert_ne!(snapshot(&owner)[Path::new("charter")], founding_owner[Path::new("charter")]);
     load.finish().check(&cluster.endpoint(5));
 }
 
@@ -134,6 +140,24 @@ fn replacing_under_load_keeps_the_old_data_and_locks_the_old_host_out() {
     load.wait_for_all();
     cluster.kill(1);
     load.finish().check(&cluster.endpoint(2));
+}
+
+#[test]
+fn an_owner_that_knows_none_of_the_tickets_takes_a_hosts_charter() {
+    let mut cluster = Cluster::serving();
+    cluster.set("key", "value");
+    let owner = cluster.directory.join("owner");
+    let founding_owner = snapshot(&owner);
+    for seat in SEATS {
+        cluster.kill(seat);
+        run(cluster.member_command("replace").arg(seat.to_string())).succeeds();
+        cluster.launch(seat);
+        cluster.wait_until_active();
+    }
+    restore(&owner, &founding_owner);
+    fs::copy(cluster.directory.join("node-1/charter"), owner.join("charter")).unwrap();
+    cluster.power_cycle();
+    assert_eq!(cluster.get("key"), "value");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use recipe_transport::TcpTransport;
 use recipe_transport::net::{Address, Listener};
 use tokio::sync::oneshot;
 
-use super::{Cluster, SEATS, wait_until};
+use super::{Cluster, SEATS, wait_for, wait_until};
 
 /// Dropping it stops the node.
 pub struct ThreadNode {
@@ -38,8 +38,9 @@ impl ThreadNode {
             (id(seat), Address { host: "127.0.0.1".into(), port: cluster.peer_port(seat) })
         });
         let assemble = move || {
-            let [clients, peers, metrics] =
-                ports.map(|port| Listener::bind((Ipv4Addr::LOCALHOST, port).into()).unwrap());
+            // A child that another test is spawning holds our old sockets until it has started.
+            let bind = |port| Listener::bind((Ipv4Addr::LOCALHOST, port).into()).ok();
+            let [clients, peers, metrics] = ports.map(|port| wait_for("a port", || bind(port)));
             let transport = TcpTransport::new(addresses, Some(peers));
             let charter: SignedCharter = read(&home.join("charter"));
             let (cluster, clock) = (charter.charter().cluster.to_string(), SystemClock::start());

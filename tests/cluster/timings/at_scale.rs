@@ -27,6 +27,11 @@ fn summary(mut times: Vec<Duration>) -> String {
     format!("median {:.0?}, all {times:.0?}", times[times.len() / 2])
 }
 
+/// Seats that restart in quick succession are admitted ever more slowly, until this has passed.
+fn outlast_backoff() {
+    sleep(Duration::from_secs_f64(scaled(15.0)));
+}
+
 /// The longest pause in the writes at `endpoints` from before `event` until after it.
 fn pause_around(endpoints: &[Endpoint], event: impl FnOnce()) -> Duration {
     let load = Load::start(endpoints.to_vec());
@@ -42,6 +47,7 @@ fn write_pauses_when_the_leader_dies_and_when_it_rejoins() {
     let (mut cluster, gib) = holding(1.0);
     let (mut deaths, mut rejoins) = (Vec::new(), Vec::new());
     for _ in 0..RUNS {
+        outlast_backoff();
         let leader = cluster.coordinator();
         let others = SEATS.into_iter().filter(|&seat| seat != leader);
         let endpoints: Vec<_> = others.map(|seat| cluster.endpoint(seat)).collect();
@@ -70,6 +76,7 @@ fn the_time_from_launch_to_active() {
         let (mut cluster, gib) = holding(gib);
         for (disk, is_wiped) in [("its own disk", false), ("a wiped disk", true)] {
             let measure = |_| {
+                outlast_backoff();
                 let leader = cluster.coordinator();
                 let seat = SEATS.into_iter().find(|&seat| seat != leader).unwrap();
                 cluster.kill(seat);
