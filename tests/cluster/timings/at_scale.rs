@@ -45,7 +45,7 @@ fn pause_around(endpoints: &[Endpoint], event: impl FnOnce()) -> Duration {
 #[ignore = "a measurement"]
 fn write_pauses_when_the_leader_dies_and_when_it_rejoins() {
     let (mut cluster, gib) = holding(1.0);
-    let (mut deaths, mut rejoins) = (Vec::new(), Vec::new());
+    let (mut deaths, mut rejoins, mut returns) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
         outlast_backoff();
         let leader = cluster.coordinator();
@@ -53,12 +53,15 @@ fn write_pauses_when_the_leader_dies_and_when_it_rejoins() {
         let endpoints: Vec<_> = others.map(|seat| cluster.endpoint(seat)).collect();
         deaths.push(pause_around(&endpoints, || cluster.kill(leader)));
         rejoins.push(pause_around(&endpoints, || {
+            let launched = Instant::now();
             cluster.launch(leader);
             wait_until_active(&cluster, leader);
+            returns.push(launched.elapsed());
         }));
     }
     println!("{gib} GiB, longest write pause when the leader dies: {}", summary(deaths));
     println!("{gib} GiB, longest write pause when a seat rejoins: {}", summary(rejoins));
+    println!("{gib} GiB, launch to active during writes: {}", summary(returns));
 }
 
 /// Asks seldom, because each question is a process that competes for the processors.

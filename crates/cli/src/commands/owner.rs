@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 use recipe_core::Seats;
 use recipe_replica::owner::Amendment;
 
 use super::start::{self, Without};
-use crate::config::Durability;
 use crate::directory::ClusterDirectory;
 use crate::output::{self, note, shell_word};
 use crate::owner::{Change, Onlooker, Request, Starter, lock_for_change, wait_for_lock};
@@ -33,11 +32,6 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     let _changing = lock_for_change(&directory)?;
     let config = directory.read_config()?;
     let without = options.without.seats(&config)?;
-    ensure!(
-        config.durability == Durability::Disk,
-        "rotating restarts every replica, so this cluster would lose the data that it keeps in \
-         memory; use `recipe backup` and `recipe restore`, which makes new keys"
-    );
     let change = match Change::complete_rotation(&directory)? {
         Some(change) => {
             note("Finishing the rotation that was begun before; this makes no further keys.");

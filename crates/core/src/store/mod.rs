@@ -67,7 +67,7 @@ pub enum StoreError {
     #[error("a value in host memory was altered")]
     Tampered,
     /// The arena cannot grow.
-    #[error("the host has no more memory for values")]
+    #[error("the host has no more room for values")]
     Full,
     /// The value is longer than [`MAX_VALUE_BYTES`].
     #[error("the value is longer than {MAX_VALUE_BYTES} bytes")]

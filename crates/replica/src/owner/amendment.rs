@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use recipe_attestation::{Charter, SignedCharter, SigningKey};
+use recipe_attestation::{Charter, Durability, SignedCharter, SigningKey};
 use recipe_core::{MAX_SEATS, Seat, Seats, quorum};
 
 use super::{ClientFiles, FoundingError, OwnerKeys, Steward};
@@ -55,6 +55,11 @@ pub enum AmendmentError {
     /// The seats that remain would not be a live majority.
     #[error("that would leave too few serving seats for a majority; bring the others back first")]
     WouldLoseQuorum,
+    /// Rotating the keys restarts every replica.
+    #[error(
+        "rotating restarts every replica, so a cluster that keeps its data in memory would lose it; use `recipe backup` and `recipe restore`, which makes new keys"
+    )]
+    WouldLoseData,
     /// Too many changes are under way.
     #[error("earlier changes of seats are not complete; start the seats that they added first")]
     Unsettled,
@@ -104,6 +109,9 @@ impl Steward {
             Amendment::Replace(seat) => {
                 existing(Seats::from_iter([seat]))?;
                 (Seats::from_iter([seat]), is_majority(serving.without(seat), view.seats))
+            }
+            Amendment::RotateKeys if old.durability == Durability::Memory => {
+                return Err(AmendmentError::WouldLoseData);
             }
             Amendment::RotateKeys => (Seats::default(), true),
         };
