@@ -15,7 +15,7 @@ use crate::config::ConfigFile;
 use crate::output::one_line;
 
 /// How often files are looked at. Polling works on every file system, and with every editor.
-pub const PERIOD: Duration = Duration::from_millis(250);
+pub const PERIOD: Duration = Duration::from_millis(500);
 
 /// A small file, and what it held when last looked at.
 pub struct Watched {

@@ -1,9 +1,9 @@
 //! The time that a host reports. It is a hint: nothing relies on it for safety.
 
 use std::task::Context;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use recipe_replica::{Clock, TICK};
+use recipe_replica::Clock;
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
 /// The machine's clocks.
@@ -27,15 +27,15 @@ impl SystemClock {
     }
 }
 
-/// Gives the time once every [`TICK`].
+/// Gives the time at intervals.
 pub(crate) struct Ticker {
     clock: SystemClock,
     interval: Interval,
 }
 
 impl Ticker {
-    pub fn new(clock: SystemClock) -> Self {
-        let mut interval = interval(TICK);
+    pub fn new(clock: SystemClock, period: Duration) -> Self {
+        let mut interval = interval(period);
         interval.set_missed_tick_behavior(MissedTickBehavior::Skip);
         Ticker { clock, interval }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use recipe_core::transport::Transport;
-use recipe_replica::{Failure, Replica, SignedCharter};
+use recipe_replica::{Failure, Replica, SignedCharter, TICK};
 use recipe_transport::net::Listener;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::task::coop::unconstrained;
@@ -48,7 +48,7 @@ impl Node {
     pub async fn run(self) -> io::Result<Failure> {
         let mut host = Host {
             replica: self.replica,
-            ticker: Ticker::new(self.clock),
+            ticker: Ticker::new(self.clock, TICK),
             disk: Disk::start(self.data)?,
             keep_charter: self.keep_charter,
             transport: self.transport,

@@ -37,7 +37,7 @@ impl Owner {
         transport: Box<dyn Transport>,
         store: Box<dyn OwnerStore>,
     ) -> Self {
-        Owner { steward, ticker: Ticker::new(clock), transport, store }
+        Owner { steward, ticker: Ticker::new(clock, Steward::TICK), transport, store }
     }
 
     /// Runs until `probe`, which is called after each turn, gives a value. It is safe to cancel.

@@ -7,7 +7,7 @@ pub const TICK: Duration = Duration::from_millis(40);
 
 /// The most that one tick counts for. A process that wakes from a pause then reads its mail before
 /// it suspects everyone of silence.
-const LONGEST_TICK: Duration = Duration::from_millis(120);
+pub(crate) const LONGEST_TICK: Duration = Duration::from_millis(120);
 
 /// What the host says the time is. Safety rests on neither reading.
 #[derive(Clone, Copy, Debug, Default)]

@@ -24,7 +24,7 @@ fn holding(gib: f64) -> (Cluster, f64) {
 
 fn summary(mut times: Vec<Duration>) -> String {
     times.sort();
-    format!("median {:.0?}, all {times:.0?}", times[times.len() / 2])
+    format!("median {:.2?}, all {times:.2?}", times[times.len() / 2])
 }
 
 /// Seats that restart in quick succession are admitted ever more slowly, until this has passed.

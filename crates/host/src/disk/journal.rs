@@ -9,6 +9,8 @@ use super::{Access, Volume, VolumeFile};
 /// How far a segment is written ahead. A sync inside the file's allocated length needs no metadata
 /// update, and costs half as much. Each step delays one batch, so it is kept small.
 const WRITE_AHEAD_BYTES: usize = 1024 * 1024;
+/// For writes of this size, putting as many zeros on the disk first costs more than it saves.
+const LARGE_WRITE_BYTES: usize = 128 * 1024;
 
 /// Writes to the journal, keeping the latest segment open.
 pub struct JournalWriter {
@@ -45,7 +47,7 @@ impl JournalWriter {
         };
         segment.file.write(offset, bytes)?;
         let end = offset + bytes.len() as u64;
-        if end > segment.length {
+        if end > segment.length && bytes.len() < LARGE_WRITE_BYTES {
             segment.file.write(end, &self.zeros)?;
             segment.length = end + self.zeros.len() as u64;
         }

@@ -38,6 +38,8 @@ pub(super) struct Ack {
     next: u64,
     /// Bit n: frame `next + n`.
     early: u128,
+    /// The latest frame that came early, which may be past those bits; or 0.
+    latest: u64,
 }
 
 impl Ack {
@@ -120,21 +122,29 @@ impl Lane {
         if self.unacked.front().is_some_and(|&(oldest, _)| ack.covers(oldest)) {
             (self.resend_at, self.resend_after) = (now + FIRST_RESEND, FIRST_RESEND);
         }
-        self.overtaken_before =
-            ack.early.checked_ilog2().map_or(0, |last| ack.next + u64::from(last));
+        self.overtaken_before = ack.latest;
         self.unacked.retain(|&(counter, _)| !ack.covers(counter));
         self.unacked_bytes = self.unacked.iter().map(|(_, frame)| frame.len()).sum();
     }
 
     /// The frames to send again now.
+    ///
+    /// After a timeout those are only the first and the last, whose acknowledgement shows what else
+    /// is missing. A peer that is merely slow is then not sent its whole window twice.
     pub fn overdue(&mut self, now: Duration) -> impl Iterator<Item = Bytes> + '_ {
-        let mut before = std::mem::take(&mut self.overtaken_before);
-        if !self.unacked.is_empty() && now >= self.resend_at {
+        let before = std::mem::take(&mut self.overtaken_before);
+        let is_late = !self.unacked.is_empty() && now >= self.resend_at;
+        if is_late {
             self.resend_after = (2 * self.resend_after).min(SLOWEST_RESEND);
-            (self.resend_at, before) = (now + self.resend_after, u64::MAX);
+            self.resend_at = now + self.resend_after;
         }
-        let lost = self.unacked.iter().take_while(move |&&(counter, _)| counter < before);
-        lost.map(|(_, frame)| frame.clone())
+        let last = self.unacked.len().saturating_sub(1);
+        let frames = self.unacked.iter().enumerate();
+        frames
+            .filter(move |&(place, &(counter, _))| {
+                counter < before || is_late && (place == 0 || place == last)
+            })
+            .map(|(_, (_, frame))| frame.clone())
     }
 
     pub fn receive(&mut self, frame: &[u8]) -> Result<(), Rejection> {
@@ -177,7 +187,8 @@ impl Lane {
         let next = self.receiver.counter();
         let ahead = self.receiver.early().map(|counter| counter - next);
         let early = ahead.take_while(|&ahead| ahead < 128).map(|ahead| 1 << ahead).sum();
-        Ack { view: self.receiver.view(), next, early }
+        let latest = self.receiver.early().last().unwrap_or(0);
+        Ack { view: self.receiver.view(), next, early, latest }
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -247,6 +258,19 @@ mod tests {
         let ack = lane.ack();
         lane.handle_ack(ack, TICK);
         assert_eq!(lane.overdue(TICK).collect::<Vec<_>>(), [lost]);
+    }
+
+    #[test]
+    fn a_timeout_sends_two_frames_and_their_acknowledgement_brings_the_rest() {
+        let (mut lane, mut outbox, mut frames) = (looped(), Outbox::default(), Vec::new());
+        outbox.push(&[&[0; 1000]]);
+        lane.flush(&mut outbox, Duration::ZERO, |frame| frames.push(frame));
+        let probes: Vec<_> = lane.overdue(FIRST_RESEND).collect();
+        assert_eq!(probes, [frames.remove(0), frames.pop().unwrap()]);
+        probes.iter().for_each(|frame| lane.receive(frame).unwrap());
+        let ack = lane.ack();
+        lane.handle_ack(ack, FIRST_RESEND);
+        assert_eq!(lane.overdue(FIRST_RESEND + TICK).collect::<Vec<_>>(), frames);
     }
 
     #[test]

@@ -74,6 +74,9 @@ pub struct Steward {
 }
 
 impl Steward {
+    /// How often to tell it the time. It has no hurry, and may watch an idle cluster for years.
+    pub const TICK: Duration = crate::clock::LONGEST_TICK;
+
     /// Starts looking for the seats.
     pub fn new(setup: OwnerSetup, clock: Clock) -> Result<Self, SetupError> {
         let OwnerSetup {
@@ -113,7 +116,7 @@ impl Steward {
         Ok(steward)
     }
 
-    /// Tells the time. Call it every [`TICK`](crate::TICK).
+    /// Tells the time. Call it every [`TICK`](Self::TICK).
     pub fn handle_tick(&mut self, clock: Clock) {
         (self.now, self.unix) = (self.timer.advance(clock), clock.unix);
         self.links.tick(self.now, &mut self.counters);
