@@ -17,6 +17,9 @@ const TURN: Duration = Duration::from_millis(5);
 /// A client sends no more while this many of its commands are unanswered.
 const CLIENT_WINDOW: usize = 6;
 
+/// On average over a run. Faults account for a few, and a loop for hundreds.
+const MOST_VIEWS_PER_SECOND: u64 = 15;
+
 /// The result of one seed.
 pub struct Run {
     /// The first guarantee that did not hold.
@@ -110,7 +113,20 @@ impl Director {
             self.nemesis.use_power(Power::Blackout, seat, &mut self.cluster);
             self.recover("requests did not succeed after a cold start")?;
         }
+        self.check_churn()?;
         self.audit()
+    }
+
+    /// Views that change in a loop stop the cluster for as long as the fault lasts, which recovering
+    /// afterwards would hide.
+    fn check_churn(&self) -> Result<(), Violation> {
+        let statuses =
+            self.cluster.all_seats().into_iter().filter_map(|seat| self.cluster.status(seat));
+        let views = statuses.map(|status| status.epoch).max().unwrap_or(0);
+        match views > MOST_VIEWS_PER_SECOND * (self.cluster.now.as_secs() + 1) {
+            true => Err(self.cluster.stall(&format!("views changed in a loop, {views} times"))),
+            false => Ok(()),
+        }
     }
 
     /// One turn of the hosts and the clients.

@@ -65,10 +65,12 @@ impl Member {
 
     pub(super) fn report(&mut self, env: &mut Surroundings) {
         let (report, (last, at)) = (self.views.own(), &self.reported);
-        let is_news = (&report.view, &report.halt, &report.condition, &report.ballot)
-            != (&last.view, &last.halt, &last.condition, &last.ballot)
-            || report.progress != last.progress
-                && (self.session.is_none() || self.is_far_past(last.progress.applied.index, env));
+        let is_news =
+            (&report.view, &report.halt, &report.condition, &report.vouched, &report.ballot)
+                != (&last.view, &last.halt, &last.condition, &last.vouched, &last.ballot)
+                || report.progress != last.progress
+                    && (self.session.is_none()
+                        || self.is_far_past(last.progress.applied.index, env));
         let is_changing = self.views.is_stopped() || self.awaited_opening().is_some();
         let usual = REPORT_INTERVAL.min(env.limits.suspect_after / 4);
         let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };

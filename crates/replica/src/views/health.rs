@@ -101,8 +101,12 @@ impl Views {
         let is_amended =
             self.due_announcement(view).is_some() || self.due_seating(view, fit).is_some();
         let gains = seated().any(|(&seat, &incarnation)| !view.is_active(seat, incarnation));
-        let loses =
-            view.active.without(self.me).iter().any(|seat| !own.vouched.contains_key(&seat));
+        // A member that any voter vouches for would stay, so asking to drop it would only repeat.
+        let is_vouched = |seat| {
+            self.voters(view)
+                .any(|(_, heard)| self.is_fresh(heard) && heard.report.vouched.contains_key(&seat))
+        };
+        let loses = !view.active.without(self.me).iter().all(is_vouched);
         // An inactive voter counts itself, since it would take the place of whoever is lost.
         let can_lose = seated().count() + 1 >= view.quorum();
         let is_lost_quorum_mendable = loses

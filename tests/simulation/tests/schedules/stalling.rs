@@ -14,6 +14,7 @@ for_each_protocol!(
     a_source_that_trickles_is_given_up_for_another,
     a_source_that_cannot_even_be_asked_is_given_up_for_another,
     relinking_in_a_loop_does_not_keep_views_changing,
+    one_cut_link_does_not_keep_views_changing,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
     a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
     removed_seats_hand_over_a_start_that_its_owner_withholds,
@@ -77,6 +78,19 @@ fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
     let views = cluster.of(b).epoch - epoch;
     assert!(views < 25, "{views} views in 10 s");
     cluster.write(b, "k", "v");
+    cluster.assert_all_hold("k", "v");
+}
+
+/// Its two ends suspect each other, and are a majority.
+fn one_cut_link_does_not_keep_views_changing(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start(protocol);
+    let epoch = cluster.of(c).epoch;
+    cluster.cut(a, b);
+    cluster.run_for(millis(5000));
+    [a, b, c].into_iter().for_each(|seat| cluster.write(seat, "k", "v"));
+    let views = cluster.of(c).epoch - epoch;
+    assert!(views < 5, "{views} views");
+    cluster.heal_network();
     cluster.assert_all_hold("k", "v");
 }
 
