@@ -5,6 +5,8 @@ use std::path::Path;
 
 use rustix::process::Signal;
 
+use recipe_replica::{SignedCharter, Stored};
+
 use crate::harness::files::{edit, restore, snapshot};
 use crate::harness::{Cluster, Load, Process, SEATS, recipe, run, wait_until};
 use crate::up::up;
@@ -32,6 +34,8 @@ fn three_seats_become_five_and_then_another_three_under_load() {
     for seat in [1, 2] {
         assert!(cluster.nodes.remove(&seat).unwrap().finish().succeeds().contains("removed"));
     }
+    let charter = SignedCharter::from_bytes(&fs::read(owner.join("charter")).unwrap()).unwrap();
+    assert_eq!(charter.charter().tickets.len(), 3, "the removed seats' tickets have ended");
     let kept = [3, 4, 5];
     load.wait_for_progress(kept.map(|seat| cluster.client_port(seat)));
     assert_eq!(cluster.states().len(), 3);

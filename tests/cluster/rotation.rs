@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use recipe_host::DirectoryLock;
+
 use crate::backup::restored;
 use crate::harness::files::{restore, snapshot};
 use crate::harness::{Cluster, Endpoint, Load, Process, recipe, run, wait_until};
@@ -68,11 +70,33 @@ fn it_does_without_a_seat_which_joins_later() {
     let mut cluster = Cluster::serving();
     cluster.set("key", "value");
     cluster.kill(3);
+    let keys = fs::read(cluster.directory.join("owner/keys")).unwrap();
+    run(&mut rotate(&cluster)).fails_with("could not start again without seat 3");
+    run(rotate(&cluster).args(["--without", "2,3"])).fails_with("leaves out a majority");
+    assert_eq!(fs::read(cluster.directory.join("owner/keys")).unwrap(), keys);
     run(rotate(&cluster).args(["--without", "3"])).succeeds();
     cluster.launch(3);
     cluster.wait_until_active();
     cluster.power_cycle();
     assert_eq!(cluster.get("key"), "value");
+}
+
+/// Leaves a rotation with its files written, and no cold start begun.
+fn crash_a_rotation(cluster: &Cluster) {
+    let _lock = DirectoryLock::try_acquire(&cluster.directory.join("owner")).unwrap().unwrap();
+    Process::spawn(&mut rotate(cluster)).wait_to_say("are new");
+}
+
+#[test]
+fn a_rotation_that_got_through_unseen_is_not_passed_off_as_a_new_one() {
+    let cluster = Cluster::serving();
+    crash_a_rotation(&cluster);
+    let [keys, change] = ["owner/keys", "owner/change"].map(|name| cluster.directory.join(name));
+    let (stolen, unfinished) = (fs::read(&keys).unwrap(), fs::read(&change).unwrap());
+    run(&mut rotate(&cluster)).succeeds();
+    fs::write(&change, unfinished).unwrap();
+    run(&mut rotate(&cluster)).succeeds();
+    assert_ne!(fs::read(&keys).unwrap(), stolen);
 }
 
 #[test]
@@ -82,11 +106,8 @@ fn a_rotation_that_crashed_is_finished_by_the_next_command() {
     for (count, is_rerun) in [(1, true), (3, false), (4, true)] {
         let mut cluster = Cluster::serving();
         cluster.set("key", "value");
-        cluster.kill(3);
         let before = snapshot(&cluster.directory);
-        let mut crashed = Process::spawn(&mut rotate(&cluster));
-        crashed.wait_to_say("are new");
-        drop(crashed);
+        crash_a_rotation(&cluster);
         cluster.kill_all();
         let mut files = snapshot(&cluster.directory);
         let keys = files[std::path::Path::new("owner/keys")].clone();

@@ -171,7 +171,7 @@ impl Replica {
         }
         let env = &mut self.env;
         match (env.links.handle_frame(route, frame, env.now, &mut env.counters), &mut self.stage) {
-            (Some(Arrival::Link(peer)), Some(Stage::Member(member))) => member.introduce(peer, env),
+            (Some(Arrival::Link(_)), Some(Stage::Member(member))) => member.introduce(),
             (Some(Arrival::Link(peer)), _) => {
                 let message = starting(&env.links, &self.secrets);
                 env.links.reply(peer, &message);

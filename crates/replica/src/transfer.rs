@@ -141,9 +141,11 @@ impl Transfer {
                     (Some(Bulk::Fetch { id, applied, target }), _) => {
                         (id, plan(state, applied, target, &env.limits))
                     }
-                    (Some(Bulk::Copy { id }), _) => {
-                        (id, Some((Basis::Nothing, state.applied.index)))
-                    }
+                    (Some(Bulk::Copy { id, index }), _) => (
+                        id,
+                        Some((Basis::Nothing, state.applied.index))
+                            .filter(|&(_, end)| end >= index),
+                    ),
                     (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
                         fetch.note_part(part.len(), bytes_per_second, env.now);
                         outcome = match fetch.import.take(part, &mut state.store) {

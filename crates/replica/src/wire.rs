@@ -2,7 +2,7 @@
 
 use recipe_attestation::SignedCharter;
 use recipe_core::lease::Grant;
-use recipe_core::{Position, ViewId};
+use recipe_core::{Index, Position, ViewId};
 use serde::{Deserialize, Serialize};
 
 use crate::links::Edition;
@@ -50,9 +50,10 @@ pub(crate) enum Bulk<'a> {
         applied: Position,
         target: Option<Position>,
     },
-    /// Asks for the whole state, as far as it is applied.
+    /// Asks for the whole state, if it is applied at least up to `index`.
     Copy {
         id: u64,
+        index: Index,
     },
     Part {
         id: u64,

@@ -149,12 +149,7 @@ impl Cluster {
     /// A seat with a new ticket gets an empty disk. No replica is started or stopped, except that
     /// rotating the keys restarts the owner's command.
     pub fn amend(&mut self, amendment: Amendment) -> Result<(), AmendmentError> {
-        let steward = self.processes.values_mut().find_map(|running| match &mut running.machine {
-            Machine::Owner(steward) => Some(steward),
-            Machine::Replica(_) => None,
-        });
-        let steward = steward.ok_or(AmendmentError::NotServing)?;
-        let amended = steward.amend(amendment)?;
+        let amended = self.steward().ok_or(AmendmentError::NotServing)?.amend(amendment)?;
         let (directory, charter) = (&mut self.directory, amended.charter);
         (directory.owner.charter, directory.latest) = (charter.clone(), charter.clone());
         directory.hosts.retain(|seat, _| charter.charter().tickets.contains_key(seat));

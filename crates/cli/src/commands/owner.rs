@@ -1,16 +1,22 @@
 //! `recipe owner`: the owner's own keys.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use recipe_core::Seats;
-use recipe_replica::owner::Amendment;
+use recipe_core::{Seats, quorum};
+use recipe_replica::owner::{Amendment, Progress};
+use tokio::time::timeout;
 
 use super::start::{self, Without};
 use crate::directory::ClusterDirectory;
 use crate::output::{self, note, shell_word};
-use crate::owner::{Change, Onlooker, Request, Starter, lock_for_change, wait_for_lock};
+use crate::owner::{
+    Change, Onlooker, Request, Starter, lock_for_change, name_seats, wait_for_lock,
+};
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -32,12 +38,18 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     let _changing = lock_for_change(&directory)?;
     let config = directory.read_config()?;
     let without = options.without.seats(&config)?;
-    let change = match Change::complete_rotation(&directory)? {
+    let mut unfinished = Change::complete_rotation(&directory)?;
+    // If the cluster got there by itself, the keys may have been stolen since.
+    if unfinished.is_some() && is_serving(&directory).await? {
+        Change::forget(&directory)?;
+        unfinished = None;
+    }
+    let change = match unfinished {
         Some(change) => {
             note("Finishing the rotation that was begun before; this makes no further keys.");
             change
         }
-        None => begin(&directory).await?,
+        None => begin(&directory, without).await?,
     };
     let root = shell_word(directory.root());
     note(format_args!(
@@ -61,9 +73,37 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     ))
 }
 
-async fn begin(directory: &ClusterDirectory) -> Result<Change> {
+async fn is_serving(directory: &ClusterDirectory) -> Result<bool> {
+    let mut onlooker = Onlooker::new(directory)?;
+    timeout(TIME_TO_ANSWER, onlooker.wait_for_service())
+        .await
+        .ok()
+        .transpose()
+        .map(|seen| seen.is_some())
+}
+
+/// Refuses while the cluster still serves, if it could not be started again.
+async fn begin(directory: &ClusterDirectory, without: Seats) -> Result<Change> {
     let mut onlooker = Onlooker::of_live_cluster(directory).await?;
     super::member::catch_up(directory, &mut onlooker)?;
-    let amended = onlooker.steward().amend(Amendment::RotateKeys)?;
+    let steward = onlooker.steward();
+    let amended = steward.amend(Amendment::RotateKeys)?;
+    ensure!(
+        steward.is_settled(),
+        "a change of seats is not complete; finish it or call it off first"
+    );
+    let seats = steward.charter().charter().seats.len();
+    ensure!(
+        seats - without.len().min(seats) >= quorum(seats),
+        "--without leaves out a majority; name fewer seats"
+    );
+    if let Progress::Serving { absent } = steward.progress() {
+        let needed = without.iter().fold(absent, Seats::without);
+        ensure!(
+            needed.is_empty(),
+            "the cluster could not start again without {}; bring that back first, or leave it out with --without",
+            name_seats(needed)
+        );
+    }
     Change::begin(directory, Request::Rotate, amended, Vec::new())
 }

@@ -32,7 +32,7 @@ pub struct Options {
 
 #[derive(Args)]
 pub struct Without {
-    /// Do not wait for this seat; if it is absent, its disk counts as faulty. May be repeated
+    /// Leave this seat out, and count its disk as faulty. May be repeated
     #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
     without: Vec<Seat>,
 }

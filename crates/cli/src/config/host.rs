@@ -12,6 +12,11 @@ use serde::{Deserialize, Serialize};
 pub struct Host(String);
 
 impl Host {
+    /// Whether one of its addresses is this machine's, which is when it can be bound to.
+    pub fn is_this_machine(&self) -> bool {
+        std::net::UdpSocket::bind((self.to_string(), 0)).is_ok()
+    }
+
     pub fn loopback() -> Self {
         Host(Ipv4Addr::LOCALHOST.to_string())
     }

@@ -73,3 +73,11 @@ fn only_a_seat_on_loopback_listens_on_loopback() {
         assert!(seat.server_names().contains(&seat.host.to_string()));
     }
 }
+
+#[test]
+fn only_an_address_that_can_be_bound_is_this_machine() {
+    let is_this_machine = |host: &str| host.parse::<super::Host>().unwrap().is_this_machine();
+    assert!(is_this_machine("127.0.0.1") && is_this_machine("localhost"));
+    // Reserved for documentation. Trying to bind it sends nothing.
+    assert!(!is_this_machine("192.0.2.1"));
+}

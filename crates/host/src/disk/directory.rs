@@ -93,4 +93,9 @@ impl VolumeFile for File {
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
     }
+
+    #[cfg(target_os = "linux")]
+    fn uncache(&mut self, offset: u64) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, offset, None, rustix::fs::Advice::DontNeed)?)
+    }
 }

@@ -8,13 +8,20 @@ use super::{Access, Volume, path_of};
 
 /// A draft is synced this often, because the journal's syncs would queue behind one huge flush.
 const MAX_DIRTY_BYTES: u64 = 8 * 1024 * 1024;
+/// A segment's last write, and the zeros ahead of it, lie within this much of its end.
+const LAST_WRITE_BYTES: u64 = 32 * 1024 * 1024;
 
 /// Names the replica's files, after making them durable: a killed process leaves unsynced bytes in
 /// the page cache, and the replica must not count on those.
 pub fn list(volume: &dyn Volume) -> io::Result<Vec<FileName>> {
     let files = volume.list()?;
     for &file in &files {
-        volume.open(file, Access::Read)?.sync()?;
+        let mut opened = volume.open(file, Access::Read)?;
+        opened.sync()?;
+        // After a failed sync Linux keeps the lost bytes in its cache, and syncs them no more.
+        if file.kind == FileKind::Journal {
+            opened.uncache(opened.length()?.saturating_sub(LAST_WRITE_BYTES))?;
+        }
     }
     volume.sync()?;
     Ok(files)

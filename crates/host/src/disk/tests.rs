@@ -34,7 +34,7 @@ impl Disk {
 }
 
 #[test]
-fn a_segment_is_written_ahead_with_zeros() {
+fn a_segment_is_written_ahead_with_zeros_after_small_writes() {
     let (_root, mut disk) = start();
     let file = name(FileKind::Journal, 1);
     let large = vec![7; 3_000_000];
@@ -42,7 +42,10 @@ fn a_segment_is_written_ahead_with_zeros() {
     disk.write(file, 2, b"cd");
     assert_eq!(disk.read(file, 0, 6), b"abcd\0\0");
     disk.write(file, 4, &large);
-    assert!(disk.read(file, 2, large.len() + 4) == [b"cd", &large[..], b"\0\0"].concat());
+    assert!(disk.read(file, 2, large.len() + 4) == [b"cd", &large[..]].concat());
+    let end = 4 + large.len() as u64;
+    disk.write(file, end, b"ef");
+    assert_eq!(disk.read(file, end - 1, 5), b"\x07ef\0\0");
 }
 
 #[test]

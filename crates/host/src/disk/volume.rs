@@ -53,6 +53,11 @@ pub trait VolumeFile: Send {
 
     /// Makes its contents and its length durable.
     fn sync(&mut self) -> io::Result<()>;
+
+    /// Makes the next reads from `offset` on come from the medium, and not from a cache.
+    fn uncache(&mut self, _offset: u64) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Access {

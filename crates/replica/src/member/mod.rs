@@ -40,6 +40,7 @@ pub(crate) struct Member {
     ready_until: Duration,
     fetch_after: Duration,
     reported: (Report, Duration),
+    is_report_owed: bool,
 }
 
 impl Member {
@@ -67,6 +68,7 @@ impl Member {
             ready_until: Duration::ZERO,
             fetch_after: Duration::ZERO,
             reported: Default::default(),
+            is_report_owed: false,
         }
     }
 

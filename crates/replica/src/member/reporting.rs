@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Member;
 use crate::TICK;
-use crate::links::Peer;
 use crate::replica::Surroundings;
 use crate::session::Session;
 use crate::views::{Condition, View};
@@ -74,15 +73,15 @@ impl Member {
         let is_changing = self.views.is_stopped() || self.awaited_opening().is_some();
         let usual = REPORT_INTERVAL.min(env.limits.suspect_after / 4);
         let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };
-        if is_news || env.now - *at >= interval {
+        if std::mem::take(&mut self.is_report_owed) || is_news || env.now - *at >= interval {
             self.reported = (report.clone(), env.now);
             let message = Control::Report(env.links.edition(), Box::new(report.clone()));
             env.links.all().for_each(|link| link.send(&message));
         }
     }
 
-    pub fn introduce(&self, to: Peer, env: &mut Surroundings) {
-        let report = Control::Report(env.links.edition(), Box::new(self.reported.0.clone()));
-        env.links.reply(to, &report);
+    /// Has the next step report, so that a new link never starts with news older than itself.
+    pub fn introduce(&mut self) {
+        (self.is_report_owed, self.must_steer) = (true, true);
     }
 }

@@ -14,6 +14,9 @@ pub enum Amendment {
     Add(Seats),
     /// Removes these seats.
     Remove(Seats),
+    /// Changes no seat, but ends the tickets of those that have left. Every other amendment does
+    /// that too.
+    Tidy,
     /// Gives a seat a new ticket, which locks its present host out.
     Replace(Seat),
     /// Replaces all the owner's keys: the one that signs, the storage secret, and both certificate
@@ -113,7 +116,7 @@ impl Steward {
             Amendment::RotateKeys if old.durability == Durability::Memory => {
                 return Err(AmendmentError::WouldLoseData);
             }
-            Amendment::RotateKeys => (Seats::default(), true),
+            Amendment::RotateKeys | Amendment::Tidy => (Seats::default(), true),
         };
         if charter.seats.len().is_multiple_of(2) {
             return Err(AmendmentError::SeatCount(charter.seats.len()));

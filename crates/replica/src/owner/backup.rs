@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use recipe_attestation::{Charter, Durability, Party};
-use recipe_core::{Entropy, Position};
+use recipe_core::{Entropy, Index, Position};
 
 use super::{NewCluster, OwnerKeys, Steward};
 use crate::journal::{FileReader, FileWriter, Vault};
@@ -54,47 +54,64 @@ pub struct BackupChunk {
 }
 
 pub(super) struct Backup {
+    request: Request,
+    writer: FileWriter,
+    deadline: Duration,
+    /// When its source last said that it had not applied enough.
+    refused_at: Option<Duration>,
+}
+
+struct Request {
     id: u64,
     source: Party,
     link: u64,
-    writer: FileWriter,
-    deadline: Duration,
+    index: Index,
 }
 
 impl Steward {
-    /// Asks the serving seat that has applied the most for its state.
+    /// Starts a backup, which will hold every write that was acknowledged before this steward was
+    /// made.
     pub fn begin_backup(&mut self) -> Result<(), BackupError> {
-        let serving = self.roll.serving().map(|(_, seats)| seats).unwrap_or_default();
-        let source = serving
-            .iter()
-            .max_by_key(|&seat| self.roll.get(seat).map(|heard| heard.report.progress.applied));
+        let request = self.request_copy(Index::MAX).ok_or(BackupError::NotServing)?;
         let vault = self.keys.secrets.vault(self.links.charter().cluster);
-        let link = source.and_then(|seat| self.links.seat(seat)).ok_or(BackupError::NotServing)?;
-        let id = u64::from_le_bytes(self.entropy.bytes());
-        link.send_bulk(&Bulk::Copy { id });
         let writer = FileWriter::new(BACKUP, &vault, &mut self.entropy);
-        self.backup = Some(Backup {
-            id,
-            source: link.peer,
-            link: link.id,
-            writer,
-            deadline: self.now + PART_TIMEOUT,
-        });
+        self.backup =
+            Some(Backup { request, writer, deadline: self.now + PART_TIMEOUT, refused_at: None });
         Ok(())
+    }
+
+    /// Such a write is in the log of one seat of any quorum that has reported to us, so the state
+    /// has to reach the end of the longest of those, or else an earlier such `bound`.
+    fn request_copy(&mut self, bound: Index) -> Option<Request> {
+        let (_, serving) = self.roll.serving()?;
+        let progress =
+            || serving.iter().filter_map(|seat| Some((seat, self.roll.get(seat)?.report.progress)));
+        let index = progress().map(|(_, progress)| progress.end.index).max()?.min(bound);
+        let (source, _) = progress().max_by_key(|(_, progress)| progress.applied)?;
+        let (link, id) = (self.links.seat(source)?, u64::from_le_bytes(self.entropy.bytes()));
+        link.send_bulk(&Bulk::Copy { id, index });
+        Some(Request { id, source: link.peer, link: link.id, index })
     }
 
     /// What has arrived of the backup since the last call, if anything.
     pub fn poll_backup(&mut self) -> Result<Option<BackupChunk>, BackupError> {
         let Some(mut backup) = self.backup.take() else { return Ok(None) };
-        let link =
-            self.links.find(backup.source, backup.link).filter(|_| self.now < backup.deadline);
-        let (link, mut is_last) = (link.ok_or(BackupError::Interrupted(backup.source))?, false);
+        if backup.refused_at.is_some_and(|at| at < self.now)
+            && let Some(request) = self.request_copy(backup.request.index)
+        {
+            (backup.request, backup.refused_at) = (request, None);
+        }
+        let Request { id: ours, source, link, .. } = backup.request;
+        let link = self.links.find(source, link).filter(|_| self.now < backup.deadline);
+        let (link, mut is_last) = (link.ok_or(BackupError::Interrupted(source))?, false);
         while let Some(message) = link.next_bulk() {
-            if let Some(Bulk::Part { id, part }) = wire::decode(&message)
-                && id == backup.id
-            {
-                backup.writer.record(|out| out.extend_from_slice(part));
-                (backup.deadline, is_last) = (self.now + PART_TIMEOUT, is_last_part(part));
+            match wire::decode(&message) {
+                Some(Bulk::Part { id, part }) if id == ours => {
+                    backup.writer.record(|out| out.extend_from_slice(part));
+                    (backup.deadline, is_last) = (self.now + PART_TIMEOUT, is_last_part(part));
+                }
+                Some(Bulk::Unavailable { id }) if id == ours => backup.refused_at = Some(self.now),
+                _ => {}
             }
         }
         let (_, bytes) = backup.writer.take();

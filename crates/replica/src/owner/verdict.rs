@@ -52,6 +52,10 @@ pub(super) fn judge(
     let highest = ends.max_by_key(|&(_, end)| end);
     // A log of nothing but views' opening entries means that no view ever took a request.
     let has_served = seen.is_some() || highest.is_some_and(|(_, end)| end.index > end.view.epoch);
+    // Only a full set of sound, empty disks shows that the cluster is new.
+    let is_unread =
+        |seat| reports.get(&seat).is_none_or(|report| report.condition.damage.is_some());
+    let may_have_served = has_served || seatings[0].seats.iter().any(is_unread);
     let fault = |seat: Seat| {
         let Some(Report { condition, progress, .. }) = reports.get(&seat) else {
             return Some(format!("seat {seat} is left out"));
@@ -60,7 +64,7 @@ pub(super) fn judge(
         let is_empty = match durability {
             Durability::Disk => progress.end.index == 0,
             Durability::Memory => !condition.has_voted,
-        } && has_served
+        } && may_have_served
             && seatings[0].seats.contains(seat);
         let damage = condition.damage.as_ref().map(|damage| format!("on seat {seat} {damage}"));
         damage.or_else(|| is_empty.then(|| format!("seat {seat}'s disk is empty")))

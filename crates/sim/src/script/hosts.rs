@@ -113,6 +113,12 @@ impl Cluster {
         self.cut_one_way(other, one);
     }
 
+    /// Ends any cut between two seats.
+    pub fn mend(&mut self, one: Seat, other: Seat) {
+        self.network.cuts.remove(&(one.number(), other.number()));
+        self.network.cuts.remove(&(other.number(), one.number()));
+    }
+
     /// Loses all frames between a seat and the other seats. Clients and the owner still reach it.
     pub fn isolate(&mut self, seat: Seat) {
         self.all_seats().into_iter().for_each(|other| self.cut(seat, other));

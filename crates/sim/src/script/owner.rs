@@ -1,7 +1,7 @@
 //! Running the owner's command.
 
 use recipe_core::{Seat, Seats};
-use recipe_replica::owner::Progress;
+use recipe_replica::owner::{BackupError, Progress, Steward};
 
 use crate::Cluster;
 use crate::cluster::Machine;
@@ -11,6 +11,35 @@ impl Cluster {
     pub fn start_owner(&mut self, without: &[Seat]) {
         self.stop_owner();
         self.launch_owner(without.iter().copied().collect::<Seats>());
+    }
+
+    /// Runs `recipe backup`, in place of any command of the owner's, and returns the file.
+    pub fn backup(&mut self) -> Result<Vec<u8>, BackupError> {
+        self.start_owner(&[]);
+        let (mut file, mut has_begun, mut outcome) = (Vec::new(), false, None);
+        let _ = self.run_until(|cluster| {
+            let Some(steward) = cluster.steward() else { return true };
+            has_begun = has_begun || steward.begin_backup().is_ok();
+            match steward.poll_backup() {
+                Ok(Some(chunk)) => {
+                    file.extend(chunk.bytes);
+                    outcome = chunk.is_last.then_some(Ok(()));
+                }
+                Ok(None) => {}
+                Err(error) => outcome = Some(Err(error)),
+            }
+            outcome.is_some()
+        });
+        self.stop_owner();
+        self.inspect(&file, "in a backup");
+        outcome.unwrap_or(Err(BackupError::NotServing)).map(|()| file)
+    }
+
+    pub(crate) fn steward(&mut self) -> Option<&mut Steward> {
+        self.processes.values_mut().find_map(|running| match &mut running.machine {
+            Machine::Owner(steward) => Some(&mut **steward),
+            Machine::Replica(_) => None,
+        })
     }
 
     /// Ends the owner's command.

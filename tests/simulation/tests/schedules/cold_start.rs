@@ -13,6 +13,8 @@ for_each_protocol!(
     the_old_seats_cannot_start_a_cluster_that_has_grown,
     a_rollback_of_all_disks_is_refused_by_name,
     two_wiped_disks_beside_a_live_survivor_are_refused,
+    an_owner_who_remembers_nothing_does_not_start_from_empty_disks_beside_a_missing_one,
+    a_backup_holds_a_write_that_one_seat_has_not_heard_of,
     a_cluster_in_memory_survives_a_rolling_restart,
     a_cluster_in_memory_says_that_its_data_is_gone_with_its_majority,
 );
@@ -187,6 +189,33 @@ fn a_cluster_in_memory_says_that_its_data_is_gone_with_its_majority(protocol: Pr
         seats[..lost].iter().for_each(|&seat| cluster.crash(seat));
         assert_eq!(cluster.cold_start(), Err(Refusal::DataGone));
         assert!(seats.iter().all(|&seat| !cluster.call(seat, Op::get("k")).is_ok()));
+        cluster.assert_guarantees();
+    }
+}
+
+fn an_owner_who_remembers_nothing_does_not_start_from_empty_disks_beside_a_missing_one(
+    protocol: ProtocolKind,
+) {
+    let from_init = Cluster::new(protocol, Settings::default()).owner_files().clone();
+    let (mut cluster, [a, b, c]) = start(protocol);
+    cluster.write(a, "k", "v");
+    cluster.cut_all_power();
+    *cluster.owner_files() = from_init;
+    [a, b].into_iter().for_each(|seat| cluster.wipe(seat));
+    cluster.start_owner(&[c]);
+    cluster.until("the owner refuses", |cluster| {
+        matches!(cluster.owner_progress(), Some(Progress::Refused(Refusal::TooManyFaults { .. })))
+    });
+}
+
+fn a_backup_holds_a_write_that_one_seat_has_not_heard_of(protocol: ProtocolKind) {
+    const VALUE_BYTES: usize = 20_000;
+    for behind in 1..3 {
+        let (mut cluster, seats) = start(protocol);
+        cluster.isolate(seats[behind]);
+        cluster.write(seats[0], "k", &"v".repeat(VALUE_BYTES));
+        assert!(is_active(cluster.status(seats[behind])));
+        assert!(cluster.backup().unwrap().len() > VALUE_BYTES);
         cluster.assert_guarantees();
     }
 }

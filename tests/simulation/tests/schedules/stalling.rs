@@ -6,7 +6,7 @@ use std::rc::Rc;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::Limits;
 use recipe_replica::owner::{Amendment, Progress};
-use recipe_sim::{Cluster, Lane, Op, Settings};
+use recipe_sim::{Cluster, Lane, Op, Settings, Weather};
 
 use crate::stage::{OWNER, Stage, is_active, millis, small_limits, start, start_with};
 
@@ -17,7 +17,7 @@ for_each_protocol!(
     one_cut_link_does_not_keep_views_changing,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
     a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
-    removed_seats_hand_over_a_start_that_its_owner_withholds,
+    seats_are_removed_while_the_coordinator_withholds_its_log,
 );
 
 fn a_source_that_trickles_is_given_up_for_another(protocol: ProtocolKind) {
@@ -25,12 +25,16 @@ fn a_source_that_trickles_is_given_up_for_another(protocol: ProtocolKind) {
     cluster.insist(a, Op::Fill(20_000));
     (0..20).for_each(|_| cluster.write(a, "k", &"v".repeat(2000)));
     let (permit, passed) = (Rc::new(Cell::new(true)), Rc::new(Cell::new(0)));
+    // Hearing only from b at first, c takes that as its source.
+    cluster.cut(a, c);
     let (may_pass, count) = (permit.clone(), passed.clone());
     cluster.filter_frames(move |frame| {
         (frame.lane, frame.from, frame.to) != (Lane::Bulk, b.number(), c.number())
             || may_pass.take() && count.replace(count.get() + 1) < u32::MAX
     });
     cluster.wipe(c);
+    cluster.run_for(millis(300));
+    cluster.mend(a, c);
     for _ in 0..15 {
         cluster.run_for(millis(700));
         permit.set(true);
@@ -46,11 +50,12 @@ fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: Protocol
         start_with(protocol, Limits { window_bytes: 2000, ..small_limits() });
     (0..10).for_each(|key| cluster.write(a, &key.to_string(), &"v".repeat(3000)));
     // What b has for c now piles up, and b's own requests to c would wait behind it.
-    let clog = |cluster: &mut Cluster| {
-        cluster.lose(move |it| (it.lane, it.from, it.to) == (Lane::Bulk, b.number(), c.number()))
-    };
-    let lost = clog(&mut cluster);
+    cluster.cut(a, c);
+    let lost =
+        cluster.lose(move |it| (it.lane, it.from, it.to) == (Lane::Bulk, b.number(), c.number()));
     cluster.wipe(c);
+    cluster.run_for(millis(400));
+    cluster.mend(a, c);
     cluster.await_all_active();
     assert!(lost.get() > 0);
 
@@ -58,8 +63,10 @@ fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: Protocol
     cluster.isolate(b);
     cluster.until("b is deactivated", |cluster| cluster.of(a).epoch > epoch);
     cluster.write(a, "k", "v");
-    cluster.heal_network();
-    clog(&mut cluster);
+    // Hearing from c first, b prefers it as a source.
+    cluster.mend(b, c);
+    cluster.run_for(millis(300));
+    cluster.mend(a, b);
     cluster.assert_all_hold("k", "v");
 }
 
@@ -67,16 +74,18 @@ fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
     let epoch = cluster.of(b).epoch;
     for _ in 0..100 {
+        // The spare's handshakes get through, and nothing that would show it to be another replica.
+        cluster.lose(move |it| it.from == a.number() && it.lane != Lane::Greeting);
         let spare = cluster.start_twin(a);
-        // Too short for it to be heard, and long enough for its handshakes.
-        cluster.run_for(millis(2));
+        cluster.run_for(millis(10));
         cluster.kill(spare);
+        cluster.heal_network();
         cluster.send(a, Op::incr("noise"));
         cluster.run_for(millis(100));
     }
     assert!([a, b, c].iter().any(|&seat| cluster.of(seat).counters.broken_lanes > 0));
     let views = cluster.of(b).epoch - epoch;
-    assert!(views < 25, "{views} views in 10 s");
+    assert!(views < 25, "{views} views in 11 s");
     cluster.write(b, "k", "v");
     cluster.assert_all_hold("k", "v");
 }
@@ -98,21 +107,12 @@ fn is_serving(cluster: &mut Cluster) -> bool {
     matches!(cluster.owner_progress(), Some(Progress::Serving { .. }))
 }
 
-/// Leaves `seat`, the coordinator, with an entry that only `shared_with` have too.
-fn append_uncommitted(cluster: &mut Cluster, seat: Seat, shared_with: Seats) {
-    cluster.lose(move |it| {
-        let is_shared =
-            it.from == seat.number() && shared_with.iter().any(|to| to.number() == it.to);
-        it.lane == Lane::Protocol && !is_shared
-    });
-    cluster.send(seat, Op::set("uncommitted", "1"));
-    cluster.run_for(millis(20));
-}
-
 fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: ProtocolKind) {
-    let (mut cluster, [a, ..]) = start(protocol);
+    let (mut cluster, [a, b, _]) = start(protocol);
     cluster.write(a, "k", "v");
-    append_uncommitted(&mut cluster, a, Seats::default());
+    cluster.lose(|it| it.lane == Lane::Protocol);
+    cluster.send(a, Op::set("uncommitted", "1"));
+    cluster.run_for(millis(20));
     cluster.cut_all_power();
     let withheld = cluster.lose(move |it| it.lane == Lane::Bulk && it.from == a.number());
     cluster.restart_stopped();
@@ -120,8 +120,12 @@ fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: Protocol
     cluster.run_for(millis(20_000));
     assert!(withheld.get() > 0 && !is_serving(&mut cluster), "it may hold an acknowledged write");
 
+    // It answers the owner sooner than the others do.
+    cluster.set_weather(b, Weather { delay: 100, longest_delay: millis(30), ..Weather::default() });
     cluster.start_owner(&[a]);
+    let left_out_at = cluster.now();
     cluster.until("the others serve", is_serving);
+    assert!(cluster.now() - left_out_at < millis(20_000));
     cluster.heal_network();
     cluster.assert_all_hold("k", "v");
 }
@@ -144,7 +148,7 @@ fn a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it(protocol: P
     assert!(cluster.of(a).generation - first >= 3000, "generations are dates, in milliseconds");
 }
 
-fn removed_seats_hand_over_a_start_that_its_owner_withholds(protocol: ProtocolKind) {
+fn seats_are_removed_while_the_coordinator_withholds_its_log(protocol: ProtocolKind) {
     let mut cluster = Cluster::start(protocol, Settings { seats: 5, ..Settings::default() });
     let [a, b, c, d, e] = cluster.seats();
     cluster.write(a, "k", "v");

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use recipe_core::{Seat, Seats};
 use recipe_replica::Charter;
-use recipe_replica::owner::Steward;
+use recipe_replica::owner::{Amendment, Steward};
 use tokio::time::timeout;
 
 use crate::arguments::parse_seat;
@@ -71,7 +71,7 @@ pub async fn run(command: Command) -> Result<()> {
     let directory = ClusterDirectory::new(&root);
     let _changing = lock_for_change(&directory)?;
     let mut onlooker = Onlooker::of_live_cluster(&directory).await?;
-    let change = match catch_up(&directory, &mut onlooker)? {
+    let mut change = match catch_up(&directory, &mut onlooker)? {
         Some(earlier) if repeats(&request, &earlier.request) => {
             note("Resuming the change that was begun before; this makes no further one.");
             earlier
@@ -86,15 +86,25 @@ pub async fn run(command: Command) -> Result<()> {
         }
     };
     explain_next_steps(&directory, &change);
-    let is_over = |steward: &Steward| steward.is_settled() || *steward.charter() != change.charter;
-    match timeout(TIME_TO_SPREAD, onlooker.wait_until(is_over)).await {
-        Ok(outcome) => outcome?,
-        Err(_) => {
-            mention_wait(&change);
-            onlooker.wait_until(is_over).await?;
-        }
+    await_change(&change, &mut onlooker).await?;
+    // Seats keep their tickets while they are needed to hand over, and no longer.
+    let Charter { seats, tickets, .. } = change.charter.charter();
+    if tickets.len() > seats.len() && *onlooker.steward().charter() == change.charter {
+        let tidied = onlooker.steward().amend(Amendment::Tidy)?;
+        change = Change::begin(&directory, change.request, tidied, change.placed)?;
+        onlooker.steward().issue(change.charter.clone());
+        await_change(&change, &mut onlooker).await?;
     }
     conclude(&directory, &change, onlooker.steward().charter().charter())
+}
+
+async fn await_change(change: &Change, onlooker: &mut Onlooker<'_>) -> Result<()> {
+    let is_over = |steward: &Steward| steward.is_settled() || *steward.charter() != change.charter;
+    if let Ok(outcome) = timeout(TIME_TO_SPREAD, onlooker.wait_until(is_over)).await {
+        return outcome;
+    }
+    mention_wait(change);
+    onlooker.wait_until(is_over).await
 }
 
 /// Issues a change that an earlier run left unfinished, and returns it, unless the cluster has

@@ -14,7 +14,7 @@ use tracing::level_filters::LevelFilter;
 use self::children::Children;
 use super::init;
 use super::node::{self, Arena};
-use crate::config::{Config, ConfigFile};
+use crate::config::{Config, ConfigFile, Host};
 use crate::directory::{ClusterDirectory, read_charter};
 use crate::follow;
 use crate::output::{self, note, one_line, shell_word};
@@ -72,8 +72,14 @@ async fn supervise(
     config: &ConfigFile,
     children: &mut Children<'_>,
 ) -> Result<Infallible> {
+    let mut local_hosts = Vec::new();
     for seat in &config.seats {
-        children.launch(seat.id).await?;
+        if seat.host.is_this_machine() {
+            children.launch(seat.id).await?;
+            local_hosts.push(&seat.host);
+        } else {
+            note(format_args!("Seat {} is on {}, and has to be run there.", seat.id, seat.host));
+        }
     }
     let lock = wait_for_lock(directory).await?;
     let mut starter = Starter::new(directory, Seats::default(), &lock)?;
@@ -85,14 +91,14 @@ async fn supervise(
 
     tokio::select! {
         result = starter.watch() => result,
-        () = tend(directory, config, children) => {
+        () = tend(directory, &local_hosts, children) => {
             bail!("every seat has stopped; run `recipe up` again to resume")
         }
     }
 }
 
 /// Reports seats that die and launches new ones, until none is left.
-async fn tend(directory: &ClusterDirectory, first: &Config, children: &mut Children<'_>) {
+async fn tend(directory: &ClusterDirectory, local_hosts: &[&Host], children: &mut Children<'_>) {
     let (recipe, root) = (output::program(), shell_word(directory.root()));
     loop {
         tokio::select! {
@@ -103,7 +109,7 @@ async fn tend(directory: &ClusterDirectory, first: &Config, children: &mut Child
                 )),
                 Some(_) => {}
             },
-            () = sleep(follow::PERIOD) => launch_newcomers(directory, first, children).await,
+            () = sleep(follow::PERIOD) => launch_newcomers(directory, local_hosts, children).await,
         }
     }
 }
@@ -111,14 +117,13 @@ async fn tend(directory: &ClusterDirectory, first: &Config, children: &mut Child
 /// A seat that was put on another machine is left to that machine.
 async fn launch_newcomers(
     directory: &ClusterDirectory,
-    first: &Config,
+    local_hosts: &[&Host],
     children: &mut Children<'_>,
 ) {
     // The nodes and the watcher report a broken file.
     let Ok(config) = directory.read_config() else { return };
     for seat in &config.seats {
-        let is_here = seat.host.loopback_address().is_some()
-            || first.seats.iter().any(|old| old.host == seat.host);
+        let is_here = seat.host.loopback_address().is_some() || local_hosts.contains(&&seat.host);
         if is_here && !children.is_running(seat.id) && children.has_new_ticket(seat.id) {
             match children.launch(seat.id).await {
                 Ok(()) => note(format_args!("Launched seat {}.", seat.id)),
