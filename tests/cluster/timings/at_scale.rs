@@ -1,8 +1,11 @@
 //! Figures with gigabytes stored. `RECIPE_TIMINGS_SCALE=0.01` shrinks every size, for a quick try.
 
 use std::fs;
+use std::path::Path;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
+
+use recipe_host::VolumeFile;
 
 use crate::harness::{Cluster, Endpoint, Load, SEATS};
 
@@ -27,9 +30,9 @@ fn summary(mut times: Vec<Duration>) -> String {
     format!("median {:.2?}, all {times:.2?}", times[times.len() / 2])
 }
 
-/// Seats that restart in quick succession are admitted ever more slowly, until this has passed.
+/// A seat that keeps restarting is admitted up to this long after its last admission.
 fn outlast_backoff() {
-    sleep(Duration::from_secs_f64(scaled(15.0)));
+    sleep(Duration::from_secs_f64(scaled(4.0)));
 }
 
 /// The longest pause in the writes at `endpoints` from before `event` until after it.
@@ -72,20 +75,31 @@ fn wait_until_active(cluster: &Cluster, seat: u16) {
     });
 }
 
+/// As after a reboot.
+fn uncache(data: &Path) {
+    for entry in fs::read_dir(data).unwrap() {
+        let mut file = fs::File::open(entry.unwrap().path()).unwrap();
+        file.sync_all().and_then(|()| file.uncache(0)).unwrap();
+    }
+}
+
 #[test]
 #[ignore = "a measurement"]
 fn the_time_from_launch_to_active() {
     for gib in [0.2, 1.0, 2.0] {
         let (mut cluster, gib) = holding(gib);
-        for (disk, is_wiped) in [("its own disk", false), ("a wiped disk", true)] {
+        let preparations: [(_, fn(&Path)); 3] = [
+            ("its own disk, not cached", uncache),
+            ("its own disk, cached", |_| {}),
+            ("a wiped disk", |data| fs::remove_dir_all(data).unwrap()),
+        ];
+        for (disk, prepare) in preparations {
             let measure = |_| {
                 outlast_backoff();
                 let leader = cluster.coordinator();
                 let seat = SEATS.into_iter().find(|&seat| seat != leader).unwrap();
                 cluster.kill(seat);
-                if is_wiped {
-                    fs::remove_dir_all(cluster.data(seat)).unwrap();
-                }
+                prepare(&cluster.data(seat));
                 let launched = Instant::now();
                 cluster.launch(seat);
                 wait_until_active(&cluster, seat);

@@ -35,7 +35,13 @@ pub struct MappedArena {
 impl MappedArena {
     /// An arena in anonymous memory, which takes up only the pages that it uses.
     pub fn anonymous() -> Self {
-        MappedArena::new(|_, length| MmapMut::map_anon(length))
+        MappedArena::new(|_, length| {
+            let map = MmapMut::map_anon(length)?;
+            // Loading a large store is otherwise mostly page faults. It is only advice.
+            #[cfg(target_os = "linux")]
+            let _ = map.advise(memmap2::Advice::HugePage);
+            Ok(map)
+        })
     }
 
     /// An arena over whatever `map` maps, such as a file. It is called with the offset and the

@@ -6,10 +6,17 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use recipe_replica::FileName;
+#[cfg(target_os = "linux")]
+use rustix::fs::{Advice, fadvise};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, renameat, unlinkat};
 
 use super::{Access, Volume, VolumeFile};
 use crate::{DirectoryLock, sync_directory};
+
+#[cfg(target_os = "linux")]
+const READ_AHEAD_BYTES: u64 = 16 << 20;
+#[cfg(target_os = "linux")]
+const ADVICE_BYTES: u64 = 128 << 10;
 
 /// A replica's data directory, locked against other processes.
 ///
@@ -76,6 +83,14 @@ impl Volume for DataDirectory {
 
 impl VolumeFile for File {
     fn read(&mut self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        // Recovery reads straight through, and the disk should not rest while the replica works.
+        // Linux heeds such advice for only so much at a time.
+        #[cfg(target_os = "linux")]
+        for ahead in
+            (READ_AHEAD_BYTES..READ_AHEAD_BYTES + length as u64).step_by(ADVICE_BYTES as usize)
+        {
+            let _ = fadvise(&*self, offset + ahead, ADVICE_BYTES.try_into().ok(), Advice::WillNeed);
+        }
         self.seek(SeekFrom::Start(offset))?;
         let mut bytes = Vec::with_capacity(length);
         self.take(length as u64).read_to_end(&mut bytes)?;
@@ -96,6 +111,6 @@ impl VolumeFile for File {
 
     #[cfg(target_os = "linux")]
     fn uncache(&mut self, offset: u64) -> io::Result<()> {
-        Ok(rustix::fs::fadvise(self, offset, None, rustix::fs::Advice::DontNeed)?)
+        Ok(fadvise(self, offset, None, Advice::DontNeed)?)
     }
 }
