@@ -87,6 +87,8 @@ impl Member {
         let (slowest, is_catching_up) = self.views.slowest();
         let kept = if is_catching_up { self.longest_log(env) } else { env.limits.log_bytes as u64 };
         let log = &mut self.state.log;
+        // A seat that restarts has lost its last commits, and should not need pages for those.
+        let slowest = slowest.min(log.index_within(env.limits.log_bytes as u64 / 16));
         log.trim(slowest.max(log.index_within(kept)).min(self.state.applied.index));
     }
 }

@@ -48,7 +48,9 @@ impl Views {
         let complainers = self.voters(view).filter(|(_, heard)| heard.report.condition.complains);
         let mut charged: Seats =
             newly_active.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
-        charged.extend(self.own().condition.broken.iter());
+        // A way also breaks when its seat restarts, which is charged when the seat comes back.
+        let broken = self.own().condition.broken.iter();
+        charged.extend(broken.filter(|&seat| next.active.contains(seat)));
         for seat in charged.iter() {
             self.backoffs.entry(seat).or_default().strike(self.now);
         }
