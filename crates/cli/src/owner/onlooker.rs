@@ -28,19 +28,25 @@ impl<'a> Onlooker<'a> {
     /// Fails unless the cluster serves within seconds.
     pub async fn of_live_cluster(directory: &'a ClusterDirectory) -> Result<Self> {
         let mut onlooker = Onlooker::new(directory)?;
-        timeout(PATIENCE, onlooker.wait_for_service()).await.map_err(|_| {
-            anyhow!(
-                "the cluster is not serving, or no longer accepts the keys in {}; \
-                 see `recipe status`, and run `recipe start` if its seats are waiting",
-                directory.owner().display()
-            )
-        })??;
+        onlooker.expect_service().await?;
         let has_heard_all = onlooker.wait_until(|steward| {
             steward.is_settled()
                 && matches!(steward.progress(), Progress::Serving { absent } if absent.is_empty())
         });
         timeout(STRAGGLER_GRACE, has_heard_all).await.unwrap_or(Ok(()))?;
+        // If a seat has just died, the view is changing about now.
+        onlooker.expect_service().await?;
         Ok(onlooker)
+    }
+
+    async fn expect_service(&mut self) -> Result<()> {
+        timeout(PATIENCE, self.wait_for_service()).await.map_err(|_| {
+            anyhow!(
+                "the cluster is not serving, or no longer accepts the keys in {}; \
+                 see `recipe status`, and run `recipe start` if its seats are waiting",
+                self.directory.owner().display()
+            )
+        })?
     }
 
     pub fn steward(&mut self) -> &mut Steward {
