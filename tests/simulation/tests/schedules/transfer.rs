@@ -21,6 +21,8 @@ const STORE_BYTES: usize = 30 * FILLERS;
 fn start_filled(protocol: ProtocolKind) -> (Cluster, [Seat; 3]) {
     let (mut cluster, seats) = start_with(protocol, small_limits());
     cluster.insist(seats[0], Op::Fill(FILLERS));
+    // Enough to push that entry out of the log, or replaying it would do for a transfer.
+    cluster.write(seats[0], "k", &"-".repeat(2000));
     cluster.write(seats[0], "k", "v");
     cluster.run_for(millis(1000));
     (cluster, seats)
