@@ -19,6 +19,6 @@ pub mod status;
 pub use arena::file_arena;
 pub use clock::SystemClock;
 pub use disk::{Access, DataDirectory, Volume, VolumeFile};
-pub use durable::{DirectoryLock, replace_file, sync_directory, update_file};
+pub use durable::{DirectoryLock, make_directory, replace_file, sync_directory, update_file};
 pub use node::Node;
 pub use owner::{Owner, OwnerStore};

@@ -8,11 +8,12 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use recipe_core::{Entropy, Seat};
+use recipe_host::make_directory;
 use recipe_replica::SignedCharter;
 use recipe_replica::owner::Restorer;
 
 use super::init::{self, Founded, Staging};
-use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, make_directory, read_stored};
+use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, read_stored};
 use crate::protocols::Protocols;
 use crate::signals::interruption;
 

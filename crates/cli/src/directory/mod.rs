@@ -10,7 +10,7 @@ use recipe_client::Credentials;
 use recipe_core::Seat;
 use recipe_replica::{SignedCharter, Stored};
 
-pub use self::write::{client_pems, install_charter, keep_charter, make_directory};
+pub use self::write::{client_pems, install_charter, keep_charter};
 use crate::config::ConfigFile;
 
 pub const CONFIG: &str = "cluster.toml";

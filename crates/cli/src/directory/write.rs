@@ -1,13 +1,12 @@
 //! Durably writing the parts of a cluster's directory. All of them are for their owner's eyes only.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use recipe_attestation::SigningKey;
 use recipe_core::Seat;
-use recipe_host::{replace_file, sync_directory, update_file};
+use recipe_host::{make_directory, replace_file, update_file};
 use recipe_replica::owner::ClientFiles;
 use recipe_replica::{Charter, SignedCharter, Stored};
 
@@ -59,14 +58,6 @@ impl ClusterDirectory {
 /// The contents of [`CLIENT_FILES`].
 pub fn client_pems(client: &ClientFiles) -> [String; 3] {
     [&client.ca_pem, &client.cert_pem, &client.key_pem].map(String::clone)
-}
-
-/// Makes a directory, unless it is there.
-pub fn make_directory(path: &Path) -> io::Result<()> {
-    match DirBuilder::new().mode(0o700).create(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made.and_then(|()| sync_directory(&path.join(".."))),
-    }
 }
 
 /// Stores a charter, unless `holder` has a later one or has moved on to another owner's key.

@@ -1,8 +1,8 @@
 //! The directory that holds everything a replica writes.
 
-use std::fs::{DirBuilder, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use recipe_replica::FileName;
@@ -11,7 +11,7 @@ use rustix::fs::{Advice, fadvise};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, renameat, unlinkat};
 
 use super::{Access, Volume, VolumeFile};
-use crate::{DirectoryLock, sync_directory};
+use crate::{DirectoryLock, make_directory};
 
 #[cfg(target_os = "linux")]
 const READ_AHEAD_BYTES: u64 = 16 << 20;
@@ -32,11 +32,7 @@ impl DataDirectory {
     /// Locks the directory, after creating it if it is missing. Returns `None` if another process
     /// has it.
     pub fn try_lock(path: &Path) -> io::Result<Option<Self>> {
-        match DirBuilder::new().mode(0o700).create(path) {
-            Ok(()) => sync_directory(&path.join(".."))?,
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error),
-        }
+        make_directory(path)?;
         let lock = DirectoryLock::try_acquire(path)?;
         Ok(lock.map(|lock| DataDirectory { path: path.to_owned(), lock }))
     }

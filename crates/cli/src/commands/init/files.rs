@@ -6,14 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
-use recipe_host::{DirectoryLock, replace_file, sync_directory};
+use recipe_host::{DirectoryLock, make_directory, replace_file, sync_directory};
 use recipe_replica::Stored;
 use tempfile::TempDir;
 
 use super::Founded;
-use crate::directory::{
-    CHARTER, CONFIG, ClusterDirectory, OWNER_KEYS, OWNER_RECORD, client_pems, make_directory,
-};
+use crate::directory::{CHARTER, CONFIG, ClusterDirectory, OWNER_KEYS, OWNER_RECORD, client_pems};
 
 const PUBLIC_FILE: u32 = 0o644;
 
