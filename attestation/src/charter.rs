@@ -6,7 +6,7 @@ use std::fmt;
 use recipe_core::{NoSuchSeat, Seat, Seats};
 use serde::{Deserialize, Serialize};
 
-use crate::signing::Purpose;
+use crate::signing::{Purpose, SIGNATURE_BYTES};
 use crate::{BadSignature, PublicKey, SigningKey};
 
 /// Names a cluster for all its life.
@@ -73,6 +73,14 @@ pub struct Seating {
     pub seats: Seats,
 }
 
+/// A setting that a charter may add to the usual ones. Clauses are stored after the signature, which
+/// covers them, so a new kind leaves the encoding of earlier charters as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Clause {
+    /// The platform's clock is trusted, so leases have a real term.
+    TrustedClock,
+}
+
 /// All of a cluster's configuration that safety rests on. Addresses are not part of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charter {
@@ -94,6 +102,9 @@ pub struct Charter {
     pub earlier: Vec<Seating>,
     /// The ticket of each seat in either, which keeps one host from filling several.
     pub tickets: BTreeMap<Seat, PublicKey>,
+    /// Any further settings.
+    #[serde(skip)]
+    pub clauses: Vec<Clause>,
 }
 
 impl Charter {
@@ -110,11 +121,17 @@ impl Charter {
         }
     }
 
-    fn encode(&self) -> Vec<u8> {
-        postcard::to_stdvec(self).expect("a charter is plain data")
+    /// See [`Clause::TrustedClock`].
+    pub fn trusts_clock(&self) -> bool {
+        self.clauses.contains(&Clause::TrustedClock)
     }
 }
 
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    postcard::to_stdvec(value).expect("a charter is plain data")
+}
+
+/// A charter, and then its signature followed by its clauses.
 #[derive(Serialize, Deserialize)]
 struct Unchecked(Charter, Vec<u8>);
 
@@ -129,8 +146,9 @@ pub struct SignedCharter(Charter, Vec<u8>);
 impl SignedCharter {
     /// Signs a charter, with the owner's key that it names.
     pub fn new(charter: Charter, owner: &SigningKey) -> Result<Self, BadSignature> {
-        let signature = owner.sign(Purpose::Charter, &charter.encode());
-        Unchecked(charter, signature).try_into()
+        let clauses: Vec<u8> = charter.clauses.iter().flat_map(encode).collect();
+        let signature = owner.sign(Purpose::Charter, &[&encode(&charter)[..], &clauses].concat());
+        Unchecked(charter, [signature, clauses].concat()).try_into()
     }
 
     /// The charter.
@@ -142,8 +160,21 @@ impl SignedCharter {
 impl TryFrom<Unchecked> for SignedCharter {
     type Error = BadSignature;
 
-    fn try_from(Unchecked(charter, signature): Unchecked) -> Result<Self, BadSignature> {
-        charter.owner.verify(Purpose::Charter, &charter.encode(), &signature)?;
-        Ok(SignedCharter(charter, signature))
+    fn try_from(Unchecked(mut charter, seal): Unchecked) -> Result<Self, BadSignature> {
+        let (signature, mut clauses) =
+            seal.split_at_checked(SIGNATURE_BYTES).ok_or(BadSignature)?;
+        charter.owner.verify(
+            Purpose::Charter,
+            &[&encode(&charter), clauses].concat(),
+            signature,
+        )?;
+        charter.clauses.clear();
+        // A clause of a later release is refused, never ignored.
+        while !clauses.is_empty() {
+            let (clause, rest) = postcard::take_from_bytes(clauses).map_err(|_| BadSignature)?;
+            charter.clauses.push(clause);
+            clauses = rest;
+        }
+        Ok(SignedCharter(charter, seal))
     }
 }

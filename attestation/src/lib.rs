@@ -11,7 +11,7 @@ mod platform;
 mod signing;
 mod software;
 
-pub use charter::{Charter, ClusterId, Durability, Party, Seating, SignedCharter};
+pub use charter::{Charter, Clause, ClusterId, Durability, Party, Seating, SignedCharter};
 pub use handshake::{Admission, AdmissionError, Admitted, Incarnation, Initiator, Responder};
 pub use platform::{Binding, EvidenceError, Platform, UnknownPlatform, platform};
 pub use signing::{BadSignature, PublicKey, SigningKey};

@@ -1,6 +1,7 @@
 //! The interface to a trusted execution environment.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Software;
 
@@ -19,6 +20,22 @@ pub trait Platform: Send + Sync {
 
     /// Whether hardware stands behind its evidence. Without that, every host is trusted.
     fn has_hardware(&self) -> bool;
+
+    /// The time since some fixed moment, if the platform has a clock that no host can stop or bend.
+    /// It then always has, and the clock runs on while the replica is paused.
+    fn clock(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Refuses to trust the [clock](Self::clock) of a platform that has none.
+    fn require_clock(&self) -> Result<Duration, EvidenceError> {
+        self.clock().ok_or_else(|| {
+            let name = self.name();
+            EvidenceError(format!(
+                "a host can bend the clock on platform {name:?}, so it cannot be trusted for leases"
+            ))
+        })
+    }
 
     /// Evidence that the code running here chose `binding`.
     fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError>;

@@ -6,6 +6,8 @@ use recipe_core::Entropy;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 
+pub(crate) const SIGNATURE_BYTES: usize = 64;
+
 /// What a signature is for. It is signed too, so that none can serve for another purpose.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {

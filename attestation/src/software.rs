@@ -1,5 +1,9 @@
 //! The platform with no hardware behind it.
 
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::{Binding, EvidenceError, Platform};
 
 /// A platform whose evidence anyone can make.
@@ -21,6 +25,11 @@ impl Platform for Software {
 
     fn has_hardware(&self) -> bool {
         false
+    }
+
+    /// The host's, since that is trusted anyway. Unlike the monotonic one, it counts a suspension.
+    fn clock(&self) -> Option<Duration> {
+        clock_gettime(ClockId::Boottime).try_into().ok()
     }
 
     fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {

@@ -127,6 +127,9 @@ impl Admission {
             let required = &charter.charter().platform;
             return Err(EvidenceError(format!("the cluster requires platform {required:?}")).into());
         }
+        if charter.charter().trusts_clock() && me != Party::Owner {
+            platform.require_clock()?;
+        }
         let is_reborn = Fault::VoteAfterRestart.is_planted() && me != Party::Owner;
         let incarnation = Incarnation(if is_reborn { [me.into(); 16] } else { entropy.bytes() });
         Ok(Admission { charter, platform, me, key, incarnation })

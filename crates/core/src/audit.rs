@@ -1,10 +1,11 @@
-//! Checks that no key and nonce ever seal two different plaintexts.
+//! Lets the simulator see what no host can: the nonces that seal, and the order of register writes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use crate::cipher::Tag;
+use crate::{Command, Slot, ViewId};
 
 type Use = ([u8; 16], u64);
 
@@ -12,18 +13,35 @@ thread_local! {
     static AUDITING: Cell<bool> = const { Cell::new(false) };
     static REUSES: Cell<u64> = const { Cell::new(0) };
     static TAGS: RefCell<HashMap<Use, Tag>> = RefCell::default();
+    static WRITES: RefCell<Vec<IssuedWrite>> = RefCell::default();
 }
 
-/// Watches every seal that this thread makes until it is dropped. It learns no key or plaintext.
-pub struct NonceAudit(PhantomData<*const ()>);
+/// A write to a register has been given its version. Those of one slot are listed in order.
+pub struct IssuedWrite {
+    /// The view.
+    pub view: ViewId,
+    /// The slot of its request.
+    pub slot: Slot,
+    /// The command's name, without its key or value.
+    pub name: Vec<u8>,
+}
 
-impl NonceAudit {
+/// Watches this thread until it is dropped. It learns no key or value.
+pub struct Audit(PhantomData<*const ()>);
+
+impl Audit {
     /// Starts an audit, in place of any that runs on this thread.
     pub fn begin() -> Self {
         AUDITING.set(true);
         REUSES.set(0);
         TAGS.take();
-        NonceAudit(PhantomData)
+        WRITES.take();
+        Audit(PhantomData)
+    }
+
+    /// The writes to registers since the last call.
+    pub fn take_writes(&self) -> Vec<IssuedWrite> {
+        WRITES.take()
     }
 
     /// How many distinct pairs of key and nonce were used.
@@ -37,7 +55,7 @@ impl NonceAudit {
     }
 }
 
-impl Drop for NonceAudit {
+impl Drop for Audit {
     fn drop(&mut self) {
         AUDITING.set(false);
         TAGS.take();
@@ -54,6 +72,13 @@ pub(crate) fn note_seal(key: [u8; 16], nonce: u64, tag: Tag) {
     }
 }
 
+pub(crate) fn note_writes(view: ViewId, slot: Slot, commands: &[u8]) {
+    if AUDITING.get() {
+        let issued = |command: Command| IssuedWrite { view, slot, name: command.name().to_vec() };
+        WRITES.with_borrow_mut(|writes| writes.extend(Command::all_in(commands).map(issued)));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,7 +88,7 @@ mod tests {
     #[test]
     fn only_a_second_plaintext_under_one_key_and_nonce_is_a_reuse() {
         let secret = Secret::generate(&mut Entropy::from_system());
-        let audit = NonceAudit::begin();
+        let audit = Audit::begin();
         Cipher::new(&secret, &[b"a"]).seal(1, &[], &mut [1]);
         Cipher::new(&secret, &[b"a"]).seal(1, &[], &mut [1]);
         Cipher::new(&secret, &[b"a"]).seal(2, &[], &mut [2]);

@@ -13,12 +13,12 @@
 /// assert!(command.is("SET"));
 /// assert_eq!(command.exactly(), Some([&b"colour"[..], b"red"]));
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Command<'a>(&'a [u8]);
 
 /// Splits off one length-prefixed piece.
 #[inline]
-fn take<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+pub(crate) fn take<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (length, rest) = bytes.split_first_chunk()?;
     let (piece, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
     *bytes = rest;
@@ -55,9 +55,14 @@ impl<'a> Command<'a> {
     /// The words after its name.
     #[inline]
     pub fn arguments(self) -> impl Iterator<Item = &'a [u8]> + Clone {
-        let mut rest = self.0;
-        take(&mut rest);
+        let mut rest = self.subcommand().0;
         std::iter::from_fn(move || take(&mut rest))
+    }
+
+    /// Its arguments as a command of their own, as `LIST` is in `CLIENT LIST`.
+    pub fn subcommand(mut self) -> Command<'a> {
+        take(&mut self.0);
+        self
     }
 
     /// Its arguments, if there are exactly `N`.

@@ -4,23 +4,23 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Duration;
 
-use bytes::Bytes;
+use serde::Serialize;
+use smallvec::SmallVec;
 
 use crate::lease::Lease;
 use crate::log::Log;
-use crate::runtime::{Breach, Stage};
-use crate::{Entry, Index, Protocol, Rank, Seat, Seats, quorum};
+use crate::registers::Registers;
+use crate::runtime::{Breach, Stage, Storage, encode, tag};
+use crate::{Batch, Entry, Index, MAX_RANK, Protocol, Rank, Seat, Seats, Slot, quorum};
 
-/// A protocol's view of its cluster, its log and its peers.
-///
-/// Indexes count from 1 in each view. Index 0, of rank 0, stands for the state that the view began
-/// with.
+/// A protocol's view of its cluster, its peers and its storage.
 pub struct Context<'a, P> {
     stage: &'a mut Stage,
     log: &'a mut Log,
     protocol: PhantomData<P>,
 }
 
+/// The view.
 impl<'a, P: Protocol> Context<'a, P> {
     pub(crate) fn new(stage: &'a mut Stage, log: &'a mut Log) -> Self {
         Context { stage, log, protocol: PhantomData }
@@ -46,6 +46,13 @@ impl<'a, P: Protocol> Context<'a, P> {
         quorum(self.stage.cast.seats)
     }
 
+    /// The highest index that a quorum has reached, given one for each member that has reached any.
+    pub fn reached_by_quorum(&self, indexes: impl IntoIterator<Item = Index>) -> Index {
+        let mut indexes: SmallVec<[Index; 8]> = indexes.into_iter().collect();
+        indexes.sort_unstable();
+        indexes.into_iter().nth_back(self.quorum() - 1).unwrap_or(0)
+    }
+
     /// The member that gets this replica's requests. All members start out naming the same one.
     pub fn coordinator(&self) -> Option<Seat> {
         self.stage.coordinator
@@ -55,6 +62,11 @@ impl<'a, P: Protocol> Context<'a, P> {
     pub fn set_coordinator(&mut self, seat: Option<Seat>) {
         self.stage.coordinator_changed |= seat != self.stage.coordinator;
         self.stage.coordinator = seat;
+    }
+
+    /// While this is set, requests wait in the framework, where they gather into larger batches.
+    pub fn defer_requests(&mut self, defer: bool) {
+        self.stage.defers_requests = defer;
     }
 
     /// The time since this replica started, as its host tells it. It never runs backwards, but it
@@ -72,39 +84,78 @@ impl<'a, P: Protocol> Context<'a, P> {
     pub fn lease(&mut self) -> &mut Lease {
         &mut self.stage.lease
     }
+}
 
-    /// Sends a message, which leaves once all entries appended so far are synced here.
+/// Messages.
+impl<P: Protocol> Context<'_, P> {
+    /// Sends a message, which leaves once all that this member has stored so far is synced. A member
+    /// may send to itself, and so hears when that is.
     pub fn send(&mut self, to: Seat, message: P::Message) {
-        self.post(Seats::from_iter([to]), &message, Some(self.log.last_index()));
+        self.post(to.into(), &message, true);
     }
 
     /// Like [`send`](Self::send), to every peer.
     pub fn broadcast(&mut self, message: P::Message) {
-        self.post(self.peers(), &message, Some(self.log.last_index()));
+        self.post(self.peers(), &message, true);
+    }
+
+    /// Like [`send`](Self::send), to every member, this one included.
+    pub fn send_to_all(&mut self, message: P::Message) {
+        self.post(self.members(), &message, true);
     }
 
     /// Sends a message at once, ahead of any that wait for a sync. This is for passing entries on
     /// while they sync: the message must not claim that anything is durable here.
     pub fn send_unsynced(&mut self, to: Seat, message: P::Message) {
-        self.post(Seats::from_iter([to]), &message, None);
+        self.post(to.into(), &message, false);
     }
 
-    fn post(&mut self, to: Seats, message: &P::Message, after_sync: Option<Index>) {
-        if !to.iter().all(|seat| self.members().contains(seat)) {
+    /// Like [`send_unsynced`](Self::send_unsynced), to every peer.
+    pub fn broadcast_unsynced(&mut self, message: P::Message) {
+        self.post(self.peers(), &message, false);
+    }
+
+    fn post(&mut self, to: Seats, message: &P::Message, waits_for_sync: bool) {
+        if !(to - self.members()).is_empty() {
             return self.stage.breach(Breach::SentToNonMember);
         }
-        match postcard::to_stdvec(message).map(Bytes::from) {
-            Ok(bytes) => to.iter().for_each(|to| self.stage.post(to, bytes.clone(), after_sync)),
-            Err(_) => self.stage.breach(Breach::BadEncoding),
+        let mark = waits_for_sync.then(|| self.stage.mark(self.log));
+        match encode(&[tag::MESSAGE], message) {
+            Some(bytes) => self.stage.post.send(to, &bytes, mark),
+            None => self.stage.breach(Breach::BadEncoding),
+        }
+    }
+
+    /// Names the peers to which this member passes [flooded](Self::flood_unsynced) messages, its own
+    /// and others'. Until then it is all of them. Call it in [`start`](Protocol::start).
+    pub fn set_overlay(&mut self, successors: Seats) {
+        if !(successors - self.members()).is_empty() {
+            return self.stage.breach(Breach::SentToNonMember);
+        }
+        self.stage.flood.successors = successors & self.peers();
+    }
+
+    /// Like [`broadcast_unsynced`](Self::broadcast_unsynced), but over the [overlay](Self::set_overlay):
+    /// each member relays the message, so it reaches every peer to which any path works. It arrives
+    /// once, as from this member, and after this member's earlier flooded messages.
+    pub fn flood_unsynced(&mut self, message: P::Message) {
+        let Stage { flood, entropy, post, .. } = self.stage;
+        match encode(&[], &message) {
+            Some(payload) => flood.send(&payload, entropy, post),
+            None => self.stage.breach(Breach::BadEncoding),
         }
     }
 
     /// Whether the way to a member has room for entries. Sending regardless is safe, but a member
     /// for whom too much piles up is dropped from the view.
     pub fn has_room(&self, to: Seat) -> bool {
-        self.stage.room[to.index()] > 0
+        self.stage.post.room[to.index()] > 0
     }
+}
 
+/// The log. Indexes count from 1 in each view. Index 0, of rank 0, stands for the state that the view
+/// began with.
+impl<P: Protocol> Context<'_, P> {
     fn absolute(&self, index: Index) -> Index {
         index.saturating_add(self.stage.origin)
     }
@@ -137,7 +188,9 @@ impl<'a, P: Protocol> Context<'a, P> {
         if entry.rank < self.last_rank() {
             self.stage.breach(Breach::RankFell);
         }
-        self.log.append(self.stage.cast.view, entry);
+        if self.may_use(Storage::Log, entry.rank) {
+            self.log.append(self.stage.cast.view, entry);
+        }
         self.last_index()
     }
 
@@ -165,5 +218,48 @@ impl<'a, P: Protocol> Context<'a, P> {
         if self.log.commit(self.absolute(index)).is_err() {
             self.stage.breach(Breach::CommittedPastEnd);
         }
+    }
+}
+
+/// Records and registers, for protocols that the log does not fit.
+impl<P: Protocol> Context<'_, P> {
+    fn may_use(&mut self, storage: Storage, rank: Rank) -> bool {
+        if rank > MAX_RANK {
+            self.stage.breach(Breach::RankTooHigh);
+        }
+        self.stage.choose(storage) && rank <= MAX_RANK
+    }
+
+    /// Adds a durable record about a slot, such as an accepted proposal, for the
+    /// [handover](Protocol::handover) to read. A slot may have any number, and they are dropped when
+    /// it is decided here. Their encoding is on disk, so later builds have to keep reading it.
+    pub fn record(&mut self, slot: Slot, record: &impl Serialize) {
+        match encode(&[], record) {
+            Some(_) if !self.may_use(Storage::Records, slot) => {}
+            Some(bytes) => self.log.record(self.stage.cast.view, slot, bytes),
+            None => self.stage.breach(Breach::BadRecord),
+        }
+    }
+
+    /// The last slot that this member has decided, or 0.
+    pub fn decided(&self) -> Slot {
+        self.last_rank()
+    }
+
+    /// Decides a slot after the last one: the service runs the batch, and its clients get replies.
+    /// Every member has to decide for itself.
+    pub fn decide(&mut self, slot: Slot, batch: Batch) {
+        if slot <= self.decided() {
+            self.stage.breach(Breach::DecidedTwice);
+        } else if self.may_use(Storage::Records, slot) {
+            self.log.decide(self.stage.cast.view, slot, batch);
+        }
+    }
+
+    /// This member's registers, for a protocol that declares [`REGISTERS`](Protocol::REGISTERS).
+    #[inline]
+    pub fn registers(&mut self) -> Registers<'_> {
+        self.stage.choose(Storage::Registers);
+        Registers { stage: self.stage, log: self.log }
     }
 }

@@ -16,6 +16,10 @@ pub enum Fault {
     ReadWithoutLease,
     /// Frames are neither encrypted nor checked.
     NoShield,
+    /// A member that has promised to back a lease's holder does not wait for the promise to end.
+    BrokenPromise,
+    /// A new view takes over the highest log, and leaves the records behind.
+    NoHandover,
 }
 
 #[cfg(not(all(feature = "planted-faults", debug_assertions)))]

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Batch, Context, Seat};
+use crate::runtime::Breach;
+use crate::{Batch, Context, Handover, Seat};
 
 /// A crash-tolerant replication protocol: the algorithm, and nothing else.
 ///
@@ -11,18 +12,30 @@ use crate::{Batch, Context, Seat};
 /// - The members are fixed. Each view gets a fresh instance, and all start from the same state
 ///   with an empty log.
 /// - A member may stop or fall silent, but never lies, and never comes back with amnesia: a
-///   restarted replica takes no part until a later view. So only the log needs to be durable.
+///   restarted replica takes no part until a later view. So the protocol's own fields need not be
+///   durable.
 /// - Messages from one member arrive once each and in the order in which they left. They may stop
 ///   arriving, but none is skipped.
-/// - The framework offers each batch again until it has been committed, and ignores it when it is
-///   committed twice. A protocol may drop a batch at any time.
+/// - Except with registers, the framework offers each batch again until it has been committed, and
+///   ignores it when it is committed twice. A protocol may drop a batch at any time.
+///
+/// # Storage
+/// A protocol uses exactly one of these.
+///
+/// | Storage | Suits | The next view starts from |
+/// |---|---|---|
+/// | The log: [`append`](Context::append) and [`commit`](Context::commit) | Raft, chain replication, primary-backup | The highest log of a quorum |
+/// | Records: [`record`](Context::record) and [`decide`](Context::decide) | Multi-Paxos, and other logs with holes | The protocol's [`handover`](Self::handover) |
+/// | [Registers](crate::registers) | ABD | The latest write to each key on a quorum |
 ///
 /// # Duties
-/// - **Agreement:** all members commit the same entry at each index.
-/// - **Durability:** an entry is committed only when a quorum has synced it and all before it.
+/// - **Agreement:** all members commit the same entry at each index, or decide the same slots with
+///   the same batches.
+/// - **Durability:** an entry is committed only when a quorum has synced it and all before it. A slot
+///   is decided only when a quorum has synced records from which the handover would decide it too.
 /// - **Ranks:** ranks never fall along a log. Two logs with the same rank at an index are the same
 ///   up to there. Among any quorum's logs, the one that ends highest (by rank, then index) holds
-///   every committed entry: the next view starts from it.
+///   every committed entry.
 /// - **Determinism:** time and randomness come from the [`Context`] alone.
 ///
 /// # Order of calls
@@ -44,6 +57,14 @@ pub trait Protocol: Sized + 'static {
     /// holds a protocol to this by keeping views from changing.
     const ELECTS: bool = false;
 
+    /// Whether it waits for every member, and not just for a quorum. The framework then watches the
+    /// ways between members, and leaves out of the next view whoever holds the others up.
+    const NEEDS_ALL: bool = false;
+
+    /// Whether it orders each key by itself, on [registers](crate::registers). Every member then
+    /// coordinates its own requests, reads included, and gets each of them once.
+    const REGISTERS: bool = false;
+
     /// Makes this member's instance for a new view.
     fn start(cx: &mut Context<'_, Self>) -> Self;
 
@@ -62,4 +83,14 @@ pub trait Protocol: Sized + 'static {
 
     /// The round is over: the place to send one message for all that it brought.
     fn on_flush(&mut self, _cx: &mut Context<'_, Self>) {}
+
+    /// Decides what a stopped view's [records](Context::record) leave open. A protocol that keeps
+    /// records has to have this. It runs on one replica, with no instance, when the view changes or
+    /// the cluster is cold-started.
+    ///
+    /// Up to the last slot that any member may have decided, it must decide exactly what that member
+    /// did, and skip what it skipped. After that it is free.
+    fn handover(handover: &mut Handover) {
+        handover.breach = Some(Breach::NoHandover);
+    }
 }

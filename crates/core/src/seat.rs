@@ -1,6 +1,7 @@
 //! Seats, and sets of them.
 
 use std::fmt;
+use std::ops::{BitAnd, BitOr, Sub};
 
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +58,7 @@ impl fmt::Display for Seat {
     }
 }
 
-/// A set of seats.
+/// A set of seats. `|`, `&` and `-` give the union, the intersection and the difference.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Seats(u16);
 
@@ -90,7 +91,42 @@ impl Seats {
 
     /// Its seats, in order.
     pub fn iter(self) -> impl Iterator<Item = Seat> + Clone {
-        Seat::all(MAX_SEATS.into()).filter(move |&seat| self.contains(seat))
+        let mut rest = self.0 & ((1 << MAX_SEATS) - 1);
+        std::iter::from_fn(move || {
+            let lowest = (rest != 0).then(|| Seat(rest.trailing_zeros() as u8 + 1))?;
+            rest &= rest - 1;
+            Some(lowest)
+        })
+    }
+}
+
+impl From<Seat> for Seats {
+    fn from(seat: Seat) -> Seats {
+        Seats(1 << seat.index())
+    }
+}
+
+impl BitOr for Seats {
+    type Output = Seats;
+
+    fn bitor(self, other: Seats) -> Seats {
+        Seats(self.0 | other.0)
+    }
+}
+
+impl BitAnd for Seats {
+    type Output = Seats;
+
+    fn bitand(self, other: Seats) -> Seats {
+        Seats(self.0 & other.0)
+    }
+}
+
+impl Sub for Seats {
+    type Output = Seats;
+
+    fn sub(self, other: Seats) -> Seats {
+        Seats(self.0 & !other.0)
     }
 }
 

@@ -14,6 +14,28 @@ pub enum Access {
     Write,
 }
 
+/// A command as an operation on one key, which is all that [registers](crate::registers) can do.
+/// The replies are those of Redis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Register<'a> {
+    /// Reads the key's value.
+    Get(&'a [u8]),
+    /// Reads whether the key has a value.
+    Exists(&'a [u8]),
+    /// Gives the key this value.
+    Set(&'a [u8], &'a [u8]),
+    /// Reads whether the key has a value, and then, not in the same step, removes any that it has.
+    Del(&'a [u8]),
+}
+
+impl<'a> Register<'a> {
+    /// The key.
+    pub fn key(self) -> &'a [u8] {
+        let (Self::Get(key) | Self::Exists(key) | Self::Set(key, _) | Self::Del(key)) = self;
+        key
+    }
+}
+
 /// A deterministic function from a command and the store to a reply.
 ///
 /// A service keeps all its state in the store, and so is durable and transferable for nothing.
@@ -70,4 +92,10 @@ pub trait Service: Send + Sync {
         store: &mut Writer<'_>,
         reply: Reply<'_>,
     ) -> Result<(), StoreError>;
+
+    /// What a command does to one key, if that is all it does. A protocol on registers serves only
+    /// such commands. [`write`](Self::write) still runs those that write, later, and has to agree.
+    fn register<'a>(&self, _command: Command<'a>) -> Option<Register<'a>> {
+        None
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Index, Rank};
+use crate::{Index, MAX_RANK, Rank};
 
 /// Names a view: one stretch of a cluster's life with fixed members. Later views compare greater.
 #[derive(
@@ -29,6 +29,13 @@ pub struct Position {
     pub rank: Rank,
     /// Its place, counted from the cluster's first entry.
     pub index: Index,
+}
+
+impl Position {
+    /// Whether the entry was made by a [handover](crate::Protocol::handover).
+    pub fn is_handover(self) -> bool {
+        self.rank > MAX_RANK
+    }
 }
 
 impl fmt::Display for Position {

@@ -1,7 +1,7 @@
 //! The built-in service: Redis's commands on strings.
 
 use recipe_core::store::{Contents, StoreError, Writer};
-use recipe_core::{Access, Command, Reply, Service};
+use recipe_core::{Access, Command, Register, Reply, Service};
 
 /// The key-value service: `GET`, `SET`, `DEL`, `EXISTS`, `INCR` and `PING`, with Redis's replies.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +19,7 @@ enum Request<'a> {
 }
 
 /// A client's word, made fit to stand in an error.
-fn quoted(word: &[u8]) -> String {
+pub(crate) fn quoted(word: &[u8]) -> String {
     format!("'{}'", word[..word.len().min(64)].escape_ascii())
 }
 
@@ -115,6 +115,16 @@ impl Service for KeyValue {
             }
             Request::Incr(key) => increment(key, store, reply),
             _ => self.read(command, store, reply),
+        }
+    }
+
+    fn register<'a>(&self, command: Command<'a>) -> Option<Register<'a>> {
+        match Request::parse(command) {
+            Request::Get(key) => Some(Register::Get(key)),
+            Request::Set(key, value) => Some(Register::Set(key, value)),
+            Request::Del => command.exactly().map(|[key]| Register::Del(key)),
+            Request::Exists => command.exactly().map(|[key]| Register::Exists(key)),
+            Request::Incr(_) | Request::Ping(_) | Request::Refused(_) => None,
         }
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use recipe_attestation::{Admission, Durability, Party, Platform, SignedCharter, SigningKey};
+use recipe_core::lease::Promise;
+use recipe_core::planted::Fault;
 use recipe_core::store::{Arena, Store};
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, ProtocolKind, Seat, Service};
@@ -58,6 +60,24 @@ pub(crate) struct Surroundings {
     pub limits: Limits,
     pub entropy: Entropy,
     pub counters: Counters,
+    /// The platform, if the charter trusts its clock.
+    trusted_clock: Option<Arc<dyn Platform>>,
+    /// What this replica last promised a lease's holder.
+    pub promise: Option<Promise>,
+}
+
+impl Surroundings {
+    /// Reads the platform's own clock, if the charter trusts it.
+    pub fn trusted_time(&self) -> Option<Duration> {
+        self.trusted_clock.as_ref()?.clock()
+    }
+
+    /// The time, if there is a promise to hold against it.
+    pub fn promise_time(&self) -> Option<Duration> {
+        self.promise
+            .filter(|_| !Fault::BrokenPromise.is_planted())
+            .and_then(|_| self.trusted_time())
+    }
 }
 
 enum Stage {
@@ -120,6 +140,7 @@ impl Replica {
                 given: protocol.name(),
             });
         }
+        let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
         let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?;
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;
         let (front, now, counters) = (Front::new(limits), Duration::ZERO, Counters::default());
@@ -127,7 +148,16 @@ impl Replica {
             seat,
             protocol,
             timer: Timer::new(clock),
-            env: Surroundings { links, front, now, limits, entropy, counters },
+            env: Surroundings {
+                links,
+                front,
+                now,
+                limits,
+                entropy,
+                counters,
+                trusted_clock,
+                promise: None,
+            },
             secrets: None,
             stage: Some(Stage::Unadmitted { arena, service, server_names }),
             disk_request: None,
@@ -373,6 +403,8 @@ impl Replica {
             epoch: view.epoch,
             applied: member.map_or(0, |member| member.state.applied.index),
             keys: member.map_or(0, |member| member.state.store.key_count()),
+            unsettled_bytes: member.map_or(0, |member| member.state.log.notebook().weight()),
+            trusted_clock: self.env.trusted_clock.is_some(),
             damage: member.and_then(Member::damage),
             counters: Counters {
                 ignored_batches: member.map_or(0, |member| member.state.ignored_batches),

@@ -37,6 +37,13 @@ pub struct Status {
     pub applied: u64,
     /// How many keys it holds.
     pub keys: u64,
+    /// How much it holds, in bytes, of records and of writes to registers that are not yet in the
+    /// log. `applied` and `keys` do not count those.
+    #[serde(default)]
+    pub unsettled_bytes: u64,
+    /// Whether leases have a real term, because the owner trusts the platform's clock.
+    #[serde(default)]
+    pub trusted_clock: bool,
     /// What was wrong with its disk when it started, until that is repaired.
     pub damage: Option<String>,
     /// What it has done since it started.
@@ -59,6 +66,12 @@ pub struct Counters {
     pub elections: u64,
     /// Lease rounds that it started.
     pub lease_rounds: u64,
+    /// Groups of reads that a lease with a real term spared a round.
+    pub local_reads: u64,
+    /// Times that it turned a stopped view's records into entries.
+    pub handovers: u64,
+    /// Batches that it handed to a member while it was inactive.
+    pub relayed_batches: u64,
     /// Batches that were committed again or out of turn, and ignored.
     pub ignored_batches: u64,
     /// Clients and unanswered replies that were dropped from the table of clients.

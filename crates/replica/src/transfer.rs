@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use recipe_attestation::Party;
+use recipe_attestation::{Incarnation, Party};
 use recipe_core::store::StoreError;
-use recipe_core::{Index, Position, Seat};
+use recipe_core::{Batch, Index, Position, Seat, ViewId};
 
 use crate::Limits;
 use crate::links::Link;
@@ -20,8 +20,18 @@ const NEXT_PART_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Goal {
     pub source: Seat,
+    pub incarnation: Incarnation,
+    pub want: Want,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Want {
     /// The position at which the log should end. `None` asks for whatever is committed.
-    pub target: Option<Position>,
+    Log(Option<Position>),
+    Records {
+        source: Seat,
+        after: Position,
+    },
 }
 
 struct Fetch {
@@ -58,6 +68,8 @@ pub(crate) struct Transfer {
     /// By party and link.
     serving: BTreeMap<(Party, u64), Serving>,
     part: Vec<u8>,
+    /// Batches that came by the same lanes, for the protocol.
+    pub relayed: Vec<(ViewId, Batch)>,
 }
 
 /// What to send to a replica that has applied `theirs`, and up to which entry.
@@ -68,8 +80,8 @@ fn plan(
     limits: &Limits,
 ) -> Option<(Basis, Index)> {
     let (log, ours) = (&state.log, state.applied);
-    let basis = if log.holds(theirs) {
-        Basis::Log(theirs)
+    let basis = if let Some(same) = log.position(theirs.index).filter(|_| log.holds(theirs)) {
+        Basis::Log(same)
     } else if theirs.view.generation == ours.view.generation
         && (1..ours.index).contains(&theirs.index)
     {
@@ -89,6 +101,24 @@ fn plan(
     }
 }
 
+/// The id of a request, and what answers it if that is available.
+fn export_for(request: Bulk, state: &mut State, limits: &Limits) -> Option<(u64, Option<Export>)> {
+    let (ours, end) = (state.applied, state.log.end());
+    let (id, plan, records) = match request {
+        Bulk::Fetch { id, applied, target } => (id, plan(state, applied, target, limits), None),
+        Bulk::Copy { id, index, position } => {
+            let is_recent = ours.index >= index && ours >= position;
+            (id, is_recent.then_some((Basis::Nothing, ours.index)), None)
+        }
+        Bulk::Gather { id, after } => {
+            (id, Some((Basis::Log(end), end.index)), Some(state.log.notebook().after(after.rank)))
+        }
+        _ => return None,
+    };
+    let export = plan.map(|(basis, end)| Export::new(state, basis, end, limits.message_bytes));
+    Some((id, export.map(|export| export.with_records(records.unwrap_or_default()))))
+}
+
 impl Transfer {
     /// Whether pages or entries are on their way, in either direction.
     pub fn is_busy(&self) -> bool {
@@ -102,18 +132,20 @@ impl Transfer {
 
     /// Starts a fetch. One that is bringing pages goes on, since those help towards any goal.
     pub fn pursue(&mut self, goal: Goal, state: &State, env: &mut Surroundings) {
-        let is_served =
-            |fetch: &Fetch| fetch.import.has_pages() || fetch.goal.target == goal.target;
+        let is_served = |fetch: &Fetch| fetch.import.has_pages() || fetch.goal.want == goal.want;
         if self.fetch.as_ref().is_some_and(is_served) {
             return;
         }
         let id = self.next_id;
         self.next_id += 1;
         // If the source cannot be asked, the fetch times out like any other, and the next is tried.
-        let link = env.links.seat(goal.source);
+        let link = env.links.seat(goal.source).filter(|link| link.incarnation == goal.incarnation);
         let link =
             link.filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes).map(|link| {
-                link.send_bulk(&Bulk::Fetch { id, applied: state.applied, target: goal.target });
+                link.send_bulk(&match goal.want {
+                    Want::Log(target) => Bulk::Fetch { id, applied: state.applied, target },
+                    Want::Records { after, .. } => Bulk::Gather { id, after },
+                });
                 link.id
             });
         let deadline = env.now + FIRST_PART_TIMEOUT;
@@ -137,15 +169,11 @@ impl Transfer {
                     (Party::Seat(fetch.goal.source), fetch.link) == (from.0, Some(from.1))
                 };
                 let fetch = self.fetch.as_mut().filter(is_source).filter(|_| outcome.is_none());
-                let (id, plan) = match (wire::decode(&message), fetch) {
-                    (Some(Bulk::Fetch { id, applied, target }), _) => {
-                        (id, plan(state, applied, target, &env.limits))
+                let (id, export) = match (wire::decode(&message), fetch) {
+                    (Some(Bulk::Relay { view, batch }), _) => {
+                        self.relayed.push((view, batch));
+                        continue;
                     }
-                    (Some(Bulk::Copy { id, index }), _) => (
-                        id,
-                        Some((Basis::Nothing, state.applied.index))
-                            .filter(|&(_, end)| end >= index),
-                    ),
                     (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
                         fetch.note_part(part.len(), bytes_per_second, env.now);
                         outcome = match fetch.import.take(part, &mut state.store) {
@@ -159,10 +187,13 @@ impl Transfer {
                         outcome = Some(None);
                         continue;
                     }
-                    _ => continue,
+                    (Some(request), _) => match export_for(request, state, &env.limits) {
+                        Some(answer) => answer,
+                        None => continue,
+                    },
+                    (None, _) => continue,
                 };
-                if let Some((basis, end)) = plan {
-                    let export = Export::new(state, basis, end, env.limits.message_bytes);
+                if let Some(export) = export {
                     self.serving.insert(
                         from,
                         Serving { id, export, deadline: env.now + NEXT_PART_TIMEOUT },

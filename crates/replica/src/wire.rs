@@ -2,12 +2,12 @@
 
 use recipe_attestation::SignedCharter;
 use recipe_core::lease::Grant;
-use recipe_core::{Index, Position, ViewId};
+use recipe_core::{Batch, Index, Position, Seat, ViewId};
 use serde::{Deserialize, Serialize};
 
 use crate::links::Edition;
 use crate::secrets::Secrets;
-use crate::views::{Report, View};
+use crate::views::{Gathering, Report, View};
 
 /// A message on the control lane. That lane may lose messages, so each of these is repeated for as
 /// long as it matters, and is harmless when it comes twice.
@@ -37,6 +37,12 @@ pub(crate) enum Control {
     Halt {
         generation: u64,
     },
+    /// From the owner: `seat` has the highest log, and is to end it with the halted seats' records.
+    HandOver {
+        generation: u64,
+        seat: Seat,
+        gathering: Gathering,
+    },
     /// From the owner: the first view of a generation.
     Begin(View),
 }
@@ -50,10 +56,21 @@ pub(crate) enum Bulk<'a> {
         applied: Position,
         target: Option<Position>,
     },
-    /// Asks for the whole state, if it is applied at least up to `index`.
+    /// Asks for the whole state, if it is applied at least up to `index` and to `position`.
     Copy {
         id: u64,
         index: Index,
+        position: Position,
+    },
+    /// Asks where the log ends, and for the records after this position.
+    Gather {
+        id: u64,
+        after: Position,
+    },
+    /// From a voter that is not active: a batch for the protocol.
+    Relay {
+        view: ViewId,
+        batch: Batch,
     },
     Part {
         id: u64,

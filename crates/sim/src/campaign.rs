@@ -178,10 +178,8 @@ impl Campaign {
                 Retransmission,
                 RefusedHandshake,
                 Rekey,
-                Deduplication,
             ]);
             events.extend([
-                Eviction,
                 BrokenLane,
                 LogTransfer,
                 PageTransfer,
@@ -203,7 +201,13 @@ impl Campaign {
                 .map(Rejected),
             );
             events.extend(Power::ALL.map(|power| Fault(power.name())));
-            events.extend(self.protocol.leases().then_some(LeaseRound));
+            events.extend(if self.protocol.registers() {
+                &[Handover][..]
+            } else {
+                &[Deduplication, Eviction]
+            });
+            events.extend([LeaseRound, LocalRead].iter().filter(|_| self.protocol.leases()));
+            events.extend(self.protocol.needs_all().then_some(Relay));
             events.extend(self.protocol.elects().then_some(Election));
         }
         events

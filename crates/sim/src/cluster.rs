@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use recipe_attestation::Software;
-use recipe_core::audit::NonceAudit;
+use recipe_core::audit::Audit;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::owner::{OwnerSetup, Steward};
 use recipe_replica::{
@@ -17,8 +17,11 @@ use crate::clients::Clients;
 use crate::dice::Dice;
 use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
-use crate::host::{HostClock, HostMemory, Network};
+use crate::host::{HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
 use crate::{ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, Trace, Violation};
+
+/// With this drift either way, one clock runs just under a tenth faster than another.
+pub const MOST_DRIFT_PERCENT: u32 = 4;
 
 /// What a simulated cluster is like.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +32,9 @@ pub struct Settings {
     pub seats: usize,
     /// Where the data is kept.
     pub durability: Durability,
+    /// Gives leases a real term, with platform clocks that run at up to this many percent more or
+    /// less than true time. Leases are safe up to [`MOST_DRIFT_PERCENT`].
+    pub trusted_clock: Option<u32>,
     /// The replicas' bounds and timeouts.
     pub limits: Limits,
     /// The longest that a disk takes over a request.
@@ -43,6 +49,7 @@ impl Default for Settings {
             seed: 0,
             seats: 3,
             durability: Durability::Disk,
+            trusted_clock: None,
             limits: Limits::default(),
             disk_latency: Duration::from_millis(1),
             is_traced: false,
@@ -99,6 +106,7 @@ pub struct Cluster {
     pub(crate) directory: Directory,
     pub(crate) dice: Dice,
     pub(crate) now: Duration,
+    pub(crate) true_time: TrueTime,
     pub(crate) agenda: Agenda,
     pub(crate) processes: BTreeMap<usize, Running>,
     /// The party of every process that has ever run.
@@ -111,7 +119,7 @@ pub struct Cluster {
     pub(crate) clients: Clients,
     pub(crate) history: History,
     pub(crate) executions: (mpsc::Sender<Execution>, mpsc::Receiver<Execution>),
-    pub(crate) audit: NonceAudit,
+    pub(crate) audit: Audit,
     pub(crate) reach: Reach,
     pub(crate) trace: Trace,
     pub(crate) violation: Option<Violation>,
@@ -129,6 +137,7 @@ impl Cluster {
             directory: Directory::new(protocol.name(), &settings),
             dice: Dice::new(settings.seed),
             now: Duration::ZERO,
+            true_time: TrueTime::default(),
             agenda: Agenda::default(),
             processes: BTreeMap::new(),
             parties: Vec::new(),
@@ -140,7 +149,7 @@ impl Cluster {
             clients: Clients::default(),
             history: History::default(),
             executions: mpsc::channel(),
-            audit: NonceAudit::begin(),
+            audit: Audit::begin(),
             reach: Reach::default(),
             trace: Trace::new(settings.is_traced),
             violation: None,
@@ -191,15 +200,19 @@ impl Cluster {
         own_disk: Option<Disk>,
     ) -> Result<Process, SetupError> {
         let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
+        let drifted = |drift: u32| self.dice.pick(&[100u32.saturating_sub(drift), 100 + drift]);
+        let percent = self.settings.trusted_clock.map_or(100, drifted);
+        let time = self.true_time.clone();
         let setup = Setup {
             charter: files.charter,
             seat,
             ticket: files.ticket,
             server_names: vec!["localhost".to_owned()],
-            platform: files.platform,
+            platform: Arc::new(SimulatedPlatform { evidence: files.platform, time, percent }),
             protocol: self.protocol,
             service: Arc::new(Witness {
                 process: self.parties.len(),
+                has_registers: self.protocol.registers(),
                 executions: self.executions.0.clone(),
             }),
             entropy: self.dice.0.fork(),
@@ -290,6 +303,6 @@ impl Cluster {
         if self.processes.values().any(|running| running.memory.has_seen_plaintext()) {
             return Err(plaintext_in_memory());
         }
-        self.history.check_linearizable()
+        self.history.check_linearizable(self.protocol.registers())
     }
 }

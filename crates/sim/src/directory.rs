@@ -101,8 +101,11 @@ fn credentials(ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles) -> Crede
 
 impl Directory {
     /// Keys are the same in every run, since making them would take a good part of a short one.
-    pub fn new(protocol: &'static str, &Settings { seats, durability, .. }: &Settings) -> Self {
-        type Kind = (&'static str, usize, bool);
+    pub fn new(
+        protocol: &'static str,
+        &Settings { seats, durability, trusted_clock, .. }: &Settings,
+    ) -> Self {
+        type Kind = (&'static str, usize, bool, bool);
         thread_local! {
             static MADE: RefCell<BTreeMap<Kind, Directory>> = RefCell::default();
         }
@@ -113,6 +116,7 @@ impl Directory {
                 platform: Software::NAME,
                 seats,
                 durability,
+                trusts_clock: trusted_clock.is_some(),
                 certificate_keys,
             };
             let founded = founding.found(&mut Entropy::dangerous_from_seed(seats as u64));
@@ -126,7 +130,7 @@ impl Directory {
                 owner: OwnerFiles { keys, charter, record },
             }
         };
-        let kind = (protocol, seats, durability == Durability::Disk);
+        let kind = (protocol, seats, durability == Durability::Disk, trusted_clock.is_some());
         MADE.with_borrow_mut(|made| made.entry(kind).or_insert_with(make).clone())
     }
 }

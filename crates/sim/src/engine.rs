@@ -63,7 +63,9 @@ impl Agenda {
 fn buffer_bound(limits: &Limits, seats: usize, connections: usize, data_bytes: usize) -> usize {
     let message = limits.message_bytes + limits.unit_bytes + limits.command_bytes + FRAME_BYTES;
     let log = 4 * limits.log_bytes.max(data_bytes) + limits.pending_bytes + 2 * message;
-    let peer = limits.log_bytes + 4 * limits.window_bytes + 4 * message;
+    // Where every member takes requests, all may have theirs on one way, or in records.
+    let unpaced = seats * (limits.pending_bytes + message);
+    let peer = limits.log_bytes + 4 * limits.window_bytes + 4 * message + unpaced;
     log + seats * peer + connections * (limits.output_bytes + 2 * message)
 }
 
@@ -79,6 +81,7 @@ impl Cluster {
             return None;
         };
         self.now = at;
+        *self.true_time.lock().expect("no holder panics") = at;
         match task {
             Task::Step(id) => {
                 self.step(id);
@@ -220,6 +223,11 @@ impl Cluster {
     }
 
     fn observe(&mut self, id: usize) {
+        for write in self.audit.take_writes() {
+            if let Err(violation) = self.history.note_issue(&write) {
+                self.violate(violation);
+            }
+        }
         while let Ok(execution) = self.executions.1.try_recv() {
             if let Err(violation) = self.history.note_execution(execution, self.now) {
                 self.violate(violation);

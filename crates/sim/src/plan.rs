@@ -10,7 +10,7 @@ use crate::checks::MARKER;
 use crate::dice::Dice;
 use crate::nemesis::Power;
 use crate::operation::filler;
-use crate::{Op, Settings};
+use crate::{MOST_DRIFT_PERCENT, Op, Settings};
 
 const LONGEST_VALUE_BYTES: usize = 600;
 
@@ -41,6 +41,7 @@ pub(crate) struct Plan {
     pub fillers: usize,
     keys: usize,
     read_percent: u32,
+    has_counters: bool,
 }
 
 fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
@@ -71,7 +72,7 @@ fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
 }
 
 impl Plan {
-    pub fn draw(protocol: ProtocolKind, seed: u64, is_traced: bool, dice: &mut Dice) -> Plan {
+    pub fn draw(protocol: ProtocolKind, seed: u64, dice: &mut Dice) -> Plan {
         let seats = dice.pick(&[3, 3, 5]);
         let mode = match dice.below(5) {
             0 => Mode::Anarchy,
@@ -108,7 +109,7 @@ impl Plan {
                 seats,
                 limits,
                 disk_latency,
-                is_traced,
+                trusted_clock: (protocol.leases() && seed % 4 == 3).then_some(MOST_DRIFT_PERCENT),
                 ..Settings::default()
             },
             mode,
@@ -123,12 +124,13 @@ impl Plan {
             fillers,
             keys: dice.pick(&[1, 3, 6]),
             read_percent: dice.pick(&[20, 50, 80]),
+            has_counters: !protocol.registers(),
         }
     }
 
     /// A random operation. `serial` makes a written value unique.
     pub fn draw_op(&self, serial: usize, dice: &mut Dice) -> Op {
-        let is_counter = dice.percent(25);
+        let is_counter = dice.percent(25) && self.has_counters;
         let key =
             format!("{MARKER}-{}{}", if is_counter { 'n' } else { 'k' }, dice.below(self.keys));
         if dice.percent(self.read_percent) {

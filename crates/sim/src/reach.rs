@@ -23,6 +23,12 @@ pub enum Event {
     Election,
     /// A replica started a lease round.
     LeaseRound,
+    /// Reads were answered under a lease with a real term, without a round.
+    LocalRead,
+    /// A stopped view's records became entries.
+    Handover,
+    /// An inactive replica handed a batch to a member.
+    Relay,
     /// A replica entered a view other than its first.
     ViewChange,
     /// The owner began a generation other than the first.
@@ -86,6 +92,9 @@ impl Reach {
         for (event, count) in [
             (Event::Election, counters.elections),
             (Event::LeaseRound, counters.lease_rounds),
+            (Event::LocalRead, counters.local_reads),
+            (Event::Handover, counters.handovers),
+            (Event::Relay, counters.relayed_batches),
             (Event::ViewChange, counters.views.saturating_sub(1)),
             (Event::Retransmission, counters.retransmissions),
             (Event::RefusedHandshake, counters.refused_handshakes),

@@ -10,7 +10,7 @@ use crate::dice::Dice;
 use crate::nemesis::{Nemesis, Power, everyone};
 use crate::plan::{Mode, Plan};
 use crate::script::PATIENCE;
-use crate::{Cluster, Guarantee, Op, Reach, Ticket, Trace, Violation};
+use crate::{Cluster, Guarantee, Op, Reach, Settings, Ticket, Trace, Violation};
 
 /// How often the hosts and the clients act.
 const TURN: Duration = Duration::from_millis(5);
@@ -32,17 +32,19 @@ pub struct Run {
 
 /// Runs one seed.
 pub fn run(protocol: ProtocolKind, seed: u64) -> Run {
-    perform(protocol, seed, false)
+    run_with(protocol, seed, |_| {})
 }
 
 /// Runs one seed exactly as [`run`] does, and keeps a readable trace.
 pub fn run_traced(protocol: ProtocolKind, seed: u64) -> Run {
-    perform(protocol, seed, true)
+    run_with(protocol, seed, |settings| settings.is_traced = true)
 }
 
-fn perform(protocol: ProtocolKind, seed: u64, is_traced: bool) -> Run {
+/// Runs one seed, after `adjust` has changed the settings that it drew.
+pub fn run_with(protocol: ProtocolKind, seed: u64, adjust: impl FnOnce(&mut Settings)) -> Run {
     let mut dice = Dice::new(!seed);
-    let plan = Plan::draw(protocol, seed, is_traced, &mut dice);
+    let mut plan = Plan::draw(protocol, seed, &mut dice);
+    adjust(&mut plan.settings);
     let nemesis = Nemesis::new(&plan, dice.fork());
     let mut cluster = Cluster::new(protocol, plan.settings);
     cluster.trace.note(0, Duration::ZERO, || {
@@ -266,8 +268,7 @@ impl Director {
     /// The hostile hosts alone misbehave, and the others must go on serving without the owner.
     fn siege(&mut self) -> Result<(), Violation> {
         let hostile = self.plan.hostile;
-        let honest =
-            self.cluster.chartered_seats().iter().filter(|&seat| !hostile.contains(seat)).collect();
+        let honest = self.cluster.chartered_seats() - hostile;
         self.cluster.stop_owner();
         let time = self.dice.millis(300..1500);
         self.storm(hostile, hostile, time);
@@ -293,6 +294,10 @@ impl Director {
         }
         // A seat's writes take effect in order, so none of its earlier ones is still to come.
         self.demand(everyone, &self.probes()[..1], false, failure)?;
+        if !self.cluster.run_until(|cluster| cluster.is_at_rest()) {
+            return Err(self.cluster.stall("records were never decided"));
+        }
+        self.cluster.history.check_applied()?;
         let digests = self.demand(everyone, &[Op::Digest], false, failure)?;
         digests
             .into_iter()

@@ -303,14 +303,10 @@ impl Raft {
 
     fn advance_commit(&mut self, cx: &mut Cx) {
         let Role::Leader { followers } = &self.role else { return };
-        let own = cx.synced();
-        let synced = || followers.values().map(|progress| progress.matched).chain([own]);
-        let on_quorum =
-            |index: &Index| synced().filter(|copy| copy >= index).count() >= cx.quorum();
+        let synced = followers.values().map(|progress| progress.matched).chain([cx.synced()]);
+        let index = cx.reached_by_quorum(synced);
         // §5.4.2, figure 8: counting copies commits only an entry of the leader's own term.
-        if let Some(index) = synced().filter(on_quorum).max()
-            && cx.rank(index) == Some(self.term)
-        {
+        if cx.rank(index) == Some(self.term) {
             cx.commit(index);
         }
     }

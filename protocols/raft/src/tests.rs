@@ -1,7 +1,7 @@
 //! Single rules of the paper. Whole clusters run in the simulator.
 
 use recipe_core::log::Log;
-use recipe_core::runtime::{Cast, Event, Instance};
+use recipe_core::runtime::{Cast, Event, Instance, tag};
 use recipe_core::{Entropy, ProtocolKind, ViewId};
 
 use super::*;
@@ -30,10 +30,11 @@ impl Member {
             coordinator: seat(1),
             seats: 3,
             message_bytes: 1 << 20,
+            unsettled_bytes: 0,
         };
         let (mut log, entropy) = (Log::default(), Entropy::dangerous_from_seed(0));
         Member {
-            raft: ProtocolKind::of::<Raft>().start(cast, Duration::ZERO, entropy, &mut log),
+            raft: ProtocolKind::of::<Raft>().start(cast, None, Duration::ZERO, entropy, &mut log),
             log,
         }
     }
@@ -43,11 +44,12 @@ impl Member {
         self.raft.handle(Event::Flush, &mut self.log);
         assert_eq!(self.raft.breach(), None);
         let sent = std::iter::from_fn(|| self.raft.poll_message(&self.log));
-        sent.map(|(_, bytes)| postcard::from_bytes(&bytes).unwrap()).collect()
+        sent.map(|(_, bytes)| postcard::from_bytes(&bytes[1..]).unwrap()).collect()
     }
 
     fn hear_unsynced(&mut self, from: u8, term: Term, body: Body) -> Vec<Message> {
-        self.handle(Event::Message(seat(from), &postcard::to_stdvec(&Message(term, body)).unwrap()))
+        let message = postcard::to_stdvec(&(tag::MESSAGE, Message(term, body))).unwrap();
+        self.handle(Event::Message(seat(from), &message))
     }
 
     fn sync(&mut self) -> Vec<Message> {

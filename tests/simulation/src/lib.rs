@@ -1,4 +1,4 @@
-//! Broken copies of Raft, which the build script makes from the real one.
+//! Altered copies of the built-in protocols, which the build script makes from the real ones.
 
 #![allow(unused, clippy::all, reason = "a mutation leaves odd code behind")]
 

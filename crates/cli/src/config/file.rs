@@ -26,6 +26,7 @@ struct Document {
     protocol: Spanned<String>,
     platform: Spanned<String>,
     durability: Option<Spanned<Durability>>,
+    trusted_clock: Option<Spanned<bool>>,
     charter_version: Option<u64>,
     seat: Vec<SeatTable>,
 }
@@ -91,6 +92,7 @@ impl ConfigFile {
                 .as_ref()
                 .map(|value| *value.get_ref())
                 .unwrap_or_default(),
+            trusted_clock: document.trusted_clock.as_ref().is_some_and(|value| *value.get_ref()),
             charter_version: document.charter_version.unwrap_or(1),
             seats: source.seats(&document.seat)?,
         };
@@ -156,14 +158,18 @@ impl ConfigFile {
                 return Err(self.source.error(Some(span), problem));
             }
         }
+        let unsigned = |key, value: &dyn Display, span| {
+            let problem =
+                format_args!("{key} is {value}, which the owner did not sign; {SIGNATURE_NEEDED}");
+            Err(self.source.error(span, problem))
+        };
         if charter.durability != self.durability.into() {
-            let problem = format_args!(
-                "durability is {:?}, which the owner did not sign; {SIGNATURE_NEEDED}",
-                self.durability.name()
-            );
-            return Err(self
-                .source
-                .error(document.durability.as_ref().map(Spanned::span), problem));
+            let value = Value::from(self.durability.name());
+            return unsigned("durability", &value, document.durability.as_ref().map(Spanned::span));
+        }
+        if charter.trusts_clock() != self.trusted_clock {
+            let span = document.trusted_clock.as_ref().map(Spanned::span);
+            return unsigned("trusted_clock", &self.trusted_clock, span);
         }
         Ok(())
     }
@@ -239,11 +245,13 @@ impl Config {
         let mut text = format!(
             "# A Recipe cluster. This file holds no secret. Hosts and ports are yours to edit.\n\
              # The owner has signed these values and the set of seats, which `recipe member` changes.\n\
-             cluster = {}\nprotocol = {}\nplatform = {}\ndurability = {}\ncharter_version = {}\n",
+             cluster = {}\nprotocol = {}\nplatform = {}\ndurability = {}\ntrusted_clock = {}\n\
+             charter_version = {}\n",
             Value::from(self.cluster.as_str()),
             Value::from(self.protocol.as_str()),
             Value::from(self.platform.as_str()),
             Value::from(self.durability.name()),
+            self.trusted_clock,
             self.charter_version,
         );
         for SeatConfig { id, host, ports } in &self.seats {

@@ -28,6 +28,7 @@ pub struct Config {
     pub protocol: String,
     pub platform: String,
     pub durability: Durability,
+    pub trusted_clock: bool,
     /// The version of the charter whose seats these are.
     pub charter_version: u64,
     /// In order. Their numbers may have gaps.

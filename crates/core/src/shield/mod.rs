@@ -25,6 +25,7 @@
 //! A frame is a [`Header`] in clear, the payload under AES-128-GCM, and a tag over both. The
 //! counter is the nonce. Each view has keys of its own, which change every 2^20 frames.
 
+mod group;
 mod header;
 mod keys;
 mod receiver;
@@ -32,6 +33,7 @@ mod sender;
 #[cfg(test)]
 mod tests;
 
+pub use group::Group;
 pub use header::{Channel, FIRST_BYTE, Header};
 pub use keys::ChannelKey;
 pub use receiver::{Delivery, Receiver, Rejection, Verified};

@@ -1,7 +1,7 @@
 use std::num::NonZeroU64;
 
 use super::*;
-use crate::audit::NonceAudit;
+use crate::audit::Audit;
 use crate::{Entropy, ViewId};
 
 const CHANNEL: Channel = Channel { link: 9, from: 1, to: 2, lane: 1 };
@@ -114,7 +114,7 @@ fn latest_delivery_skips_gaps_and_never_goes_back() {
 
 #[test]
 fn no_nonce_repeats_across_rekeying_and_views() {
-    let audit = NonceAudit::begin();
+    let audit = Audit::begin();
     let every_third = NonZeroU64::new(3).unwrap();
     let (mut sender, key) =
         Sender::rekeying_after(every_third, CHANNEL, &mut Entropy::from_system());

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::audit::NonceAudit;
+use crate::audit::Audit;
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
@@ -86,7 +86,7 @@ fn stage_pages<'a>(store: &mut Store, pages: impl Iterator<Item = Page<'a>>) -> 
 
 #[test]
 fn it_behaves_like_a_map_through_splits_and_rekeying() {
-    let audit = NonceAudit::begin();
+    let audit = Audit::begin();
     let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
     churn(&mut store, &mut model, 1..20_000);
     assert_holds(&store, &model);

@@ -19,7 +19,8 @@ pub(crate) use self::recovery::Recovery;
 use crate::state::{Basis, Export, State};
 use crate::{Counters, Limits, wire};
 
-/// One write to the journal. Its first position chains it to what came before.
+/// One write to the journal. Its first position chains it to what came before. Any records of the
+/// protocol follow it.
 #[derive(Serialize, Deserialize)]
 struct Record {
     suffix: Suffix,
@@ -115,10 +116,7 @@ impl Journal {
             return Ok(());
         }
         // Such files are left as they are until there is something new to keep.
-        if self.ledger.needs_replacing()
-            && !self.is_blocked()
-            && state.log.synced() < state.log.last_index()
-        {
+        if self.ledger.needs_replacing() && !self.is_blocked() && !state.log.is_all_synced() {
             self.note_jump(Basis::Nothing);
         }
         let is_long = self.ledger.journal_bytes
@@ -135,14 +133,22 @@ impl Journal {
     }
 
     fn write_entries(&mut self, log: &mut Log) -> bool {
-        let Some(suffix) = log.start_write(self.limits.window_bytes) else { return false };
+        let Some((suffix, records)) = log.start_write(self.limits.window_bytes) else {
+            return false;
+        };
         if Fault::AckBeforeSync.is_planted() {
             log.finish_write();
         }
         let mut segment = self.segment.take().unwrap_or_else(|| self.create(FileKind::Journal));
-        segment.reserve(suffix.entries.iter().map(|(_, entry)| entry.weight()).sum::<usize>() + 64);
+        let entries: usize = suffix.entries.iter().map(|(_, entry)| entry.weight()).sum();
+        segment.reserve(entries + records.weight() as usize + 64);
         let record = Record { committed: log.committed().min(suffix.end().index), suffix };
-        segment.record(|out| wire::encode_into(&record, out));
+        segment.record(|out| {
+            wire::encode_into(&record, out);
+            if !records.records.is_empty() {
+                wire::encode_into(&records, out);
+            }
+        });
         self.ledger.journal_bytes += segment.unwritten_bytes() as u64;
         self.requests.push_back(segment.write());
         (self.segment, self.is_syncing) = (Some(segment), true);
@@ -172,9 +178,12 @@ impl Journal {
             state.log.start_writing_all();
         }
         (self.segment, self.ledger.journal_bytes) = (None, 0);
+        let records = state.log.notebook().after(0);
+        let export =
+            Export::new(state, basis, end, self.limits.message_bytes).with_records(records);
         self.draft = Some(Draft {
             writer: self.create(FileKind::Draft),
-            export: Some(Export::new(state, basis, end, self.limits.message_bytes)),
+            export: Some(export),
             applied: state.applied,
             is_whole: basis == Basis::Nothing,
             is_barrier,

@@ -131,10 +131,14 @@ impl Recovery {
     }
 
     fn replay(&mut self, record: &[u8]) -> Result<(), ImportError> {
-        let Record { suffix, committed } = wire::decode(record).ok_or(ImportError::Misfit)?;
+        let (Record { suffix, committed }, rest) =
+            postcard::take_from_bytes(record).map_err(|_| ImportError::Misfit)?;
         self.state.log.merge(suffix)?;
+        if !rest.is_empty() {
+            self.state.log.restore(wire::decode(rest).ok_or(ImportError::Misfit)?);
+        }
         self.state.log.commit(committed)?;
-        self.state.apply(|_| Ok(()))?;
+        self.state.apply(|_, _| Ok(()))?;
         self.state.log.start_writing_all();
         self.state.log.trim(
             self.state.applied.index.min(self.state.log.index_within(self.limits.log_bytes as u64)),

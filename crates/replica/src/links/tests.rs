@@ -8,7 +8,7 @@ use crate::owner::Founding;
 /// The links of seats 1 and 2 of one cluster, and of seat 1 of another.
 fn parties() -> [Links; 3] {
     let entropy = &mut Entropy::from_system();
-    let (durability, certificate_keys) = Default::default();
+    let (durability, trusts_clock, certificate_keys) = Default::default();
     let founding = Founding {
         protocol: "any",
         platform: Software::NAME,

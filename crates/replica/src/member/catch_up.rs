@@ -4,7 +4,7 @@ use super::Member;
 use super::steering::adopt_announced;
 use crate::replica::Surroundings;
 use crate::state::{Basis, Image, ImportError};
-use crate::transfer::Goal;
+use crate::transfer::{Goal, Want};
 use crate::{Failure, TICK};
 
 impl Member {
@@ -19,8 +19,9 @@ impl Member {
             return;
         }
         let towards_target = self.target.and_then(|target| self.views.goal(Some(target)));
-        if let Some(goal) =
-            towards_target.or_else(|| self.views.goal(None).filter(|_| may_catch_up))
+        if let Some(goal) = towards_target
+            .or_else(|| self.missing_records())
+            .or_else(|| self.views.goal(None).filter(|_| may_catch_up))
         {
             self.transfer.pursue(goal, &self.state, env);
         }
@@ -34,7 +35,10 @@ impl Member {
     ) -> Result<(), Failure> {
         // The target must still stand in the light of all that has been heard.
         self.steer(env)?;
-        let adopted = image.ok_or(ImportError::Misfit).and_then(|image| self.adopt(image, env));
+        let adopted = image.ok_or(ImportError::Misfit).and_then(|image| match goal.want {
+            Want::Log(_) => self.adopt(image, env),
+            Want::Records { after, .. } => self.gather(goal, after, image),
+        });
         match adopted {
             Ok(()) => self.requests.apply(&mut self.state, &mut env.front)?,
             Err(ImportError::Store(error)) => return Err(error.into()),

@@ -2,6 +2,7 @@
 //! lacks, and runs the protocol while it is active.
 
 mod catch_up;
+mod handover;
 mod reporting;
 mod steering;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use recipe_attestation::Party;
 use recipe_core::{Position, ProtocolKind, Seat};
 
+use self::handover::Handover;
 use crate::journal::Journal;
 use crate::links::Peer;
 use crate::replica::Surroundings;
@@ -18,7 +20,7 @@ use crate::session::Session;
 use crate::state::{Scrub, State};
 use crate::transfer::Transfer;
 use crate::views::{Halt, Report, Views};
-use crate::wire::Control;
+use crate::wire::{Bulk, Control};
 use crate::{DiskReply, Failure, SeatState};
 
 pub(crate) struct Member {
@@ -37,6 +39,7 @@ pub(crate) struct Member {
     must_steer: bool,
     /// The position that the log should be brought to, in place of what it holds.
     target: Option<Position>,
+    handover: Handover,
     ready_until: Duration,
     fetch_after: Duration,
     reported: (Report, Duration),
@@ -57,14 +60,21 @@ impl Member {
             protocol,
             state,
             journal,
-            views: Views::new(seat, &env.links, env.limits.suspect_after, env.now),
+            views: Views::new(
+                seat,
+                protocol.needs_all(),
+                &env.links,
+                env.limits.suspect_after,
+                env.now,
+            ),
             transfer: Transfer::default(),
-            requests: Requests::new(env.limits, protocol.leases()),
+            requests: Requests::new(env.limits, protocol),
             session: None,
             scrub: Scrub::default(),
             has_voted: false,
             must_steer: true,
             target: None,
+            handover: Handover::default(),
             ready_until: Duration::ZERO,
             fetch_after: Duration::ZERO,
             reported: Default::default(),
@@ -87,14 +97,17 @@ impl Member {
 
     pub fn buffered_bytes(&self) -> usize {
         let session = self.session.as_ref().map_or(0, Session::buffered_bytes);
-        self.state.log.weight_after(0) as usize + self.requests.buffered_bytes() + session
+        let log = &self.state.log;
+        (log.weight_after(0) + log.notebook().weight()) as usize
+            + self.requests.buffered_bytes()
+            + session
     }
 
     pub fn tick(&mut self, env: &mut Surroundings) -> Result<(), Failure> {
         self.views.set_time(env.now);
         self.requests.tick(env.now, &mut env.front);
         if let Some(session) = &mut self.session {
-            session.tick(&mut self.requests, &mut self.state.log, &mut env.links, env.now);
+            session.tick(&mut self.requests, &mut self.state, env)?;
         }
         self.must_steer = true;
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
@@ -112,9 +125,7 @@ impl Member {
 
     fn note_synced(&mut self) {
         self.must_steer |= !self.views.own().condition.has_synced_opening;
-        if let Some(session) = &mut self.session {
-            session.note_synced(&mut self.state.log);
-        }
+        self.session.iter_mut().for_each(Session::note_synced);
     }
 
     /// Starts the disk's work. Returns whether that has already synced something.
@@ -122,7 +133,7 @@ impl Member {
         let log = &mut self.state.log;
         match &mut self.journal {
             Some(journal) => journal.step(&mut self.state, &mut env.counters)?,
-            None if log.synced() < log.last_index() => {
+            None if !log.is_all_synced() => {
                 log.start_writing_all();
                 log.finish_write();
                 self.note_synced();
@@ -148,8 +159,8 @@ impl Member {
 
     pub fn handle_control(&mut self, from: Peer, message: Control, env: &mut Surroundings) {
         match (from.party, message, &mut self.session) {
-            (Party::Seat(_), Control::AskLease { view, round }, Some(session)) => {
-                if let Some(grant) = session.grant(view, &self.state.log) {
+            (Party::Seat(seat), Control::AskLease { view, round }, Some(session)) => {
+                if let Some(grant) = session.grant(seat, view, &self.state.log, env) {
                     env.links.reply(from, &Control::GrantLease { view, round, grant });
                 }
                 return;
@@ -171,10 +182,33 @@ impl Member {
                     self.leave_view(env);
                 }
             }
+            (Party::Owner, Control::HandOver { generation, seat, gathering }, _) => {
+                let halt = Halt { generation, owner: from.incarnation };
+                if seat == self.seat && self.views.own().halt == Some(halt) {
+                    self.handover.ordered = Some(gathering);
+                }
+            }
             (_, Control::Charter { .. }, _) => {}
             _ => return,
         }
         self.must_steer = true;
+    }
+
+    /// A voter that has caught up but is kept out of the view still serves its clients: it hands its
+    /// batches to a member, and meets them again among the entries that it fetches.
+    fn relay(&mut self, env: &mut Surroundings) -> Option<()> {
+        let is_kept_out = self.views.voter().is_some()
+            && !self.views.is_active()
+            && !self.views.is_stopped()
+            && self.views.own().condition.is_ready;
+        let view = self.views.view().filter(|_| is_kept_out && self.is_in_open_view())?.id;
+        let link = env.links.seat(self.views.relay(self.requests.retries)?)?;
+        self.requests.forgo_lease();
+        while link.bulk_backlog_bytes() < env.limits.message_bytes {
+            link.send_bulk(&Bulk::Relay { view, batch: self.requests.next_batch()? });
+            env.counters.relayed_batches += 1;
+        }
+        Some(())
     }
 
     /// Returns whether it could do more without further input.
@@ -190,8 +224,13 @@ impl Member {
         }
         self.requests.collect(&mut env.front, &self.state, env.now)?;
         let mut has_more = false;
-        if let Some(session) = &mut self.session {
-            has_more = session.step(&mut self.requests, &mut self.state.log, env)?;
+        let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();
+        match &mut self.session {
+            Some(session) => {
+                relayed.for_each(|(view, batch)| session.pass_on(view, batch, &env.limits));
+                has_more = session.step(&mut self.requests, &mut self.state, env)?;
+            }
+            None => _ = self.relay(env),
         }
         has_more |= self.persist(env)?;
         let applied = self.state.applied;

@@ -25,9 +25,10 @@ impl Member {
         let broken = self.session.as_ref().map(Session::broken).unwrap_or_default();
         let complains = match &self.session {
             // A host can break the way to itself at will, so that is charged to its seat.
-            Some(_) => {
+            Some(session) => {
                 broken.iter().any(|seat| self.views.may_be_heeded(seat))
                     || self.requests.is_stalled(env.now)
+                    || session.has_stuck_records(env)
             }
             None if self.views.is_active() => {
                 let has_missed_view = opening.is_some_and(|opening| log.last_index() > opening);
@@ -47,6 +48,7 @@ impl Member {
             is_running: self.session.is_some(),
             complains,
             broken,
+            slow: self.session.as_ref().map(|it| it.slow(&env.limits)).unwrap_or_default(),
             coordinator: self.coordinator(),
             damage: self.damage(),
             has_voted: self.has_voted,

@@ -5,7 +5,7 @@ use crate::Failure;
 use crate::replica::Surroundings;
 use crate::session::Session;
 use crate::state::{ClientId, Regime};
-use crate::views::View;
+use crate::views::{Need, View};
 
 pub(super) fn adopt_announced(regime: &Regime, env: &mut Surroundings) {
     if let Some(charter) = regime.signed_charter() {
@@ -18,7 +18,8 @@ impl Member {
         let client =
             self.views.voter().map(|voter| ClientId { seat: self.seat, admitted: voter.admitted });
         self.requests.enter_view(client, &mut env.front);
-        (self.session, self.target) = (None, None);
+        self.requests.start_over();
+        (self.session, self.target, self.handover, env.promise) = Default::default();
     }
 
     pub(super) fn steer(&mut self, env: &mut Surroundings) -> Result<(), Failure> {
@@ -27,9 +28,20 @@ impl Member {
             self.views.follow_charter(&mut env.links);
             self.open_view(env)?;
             let condition = self.condition(env);
-            needed = self.views.update(condition, self.state.applied, &self.state.log);
+            let is_bound =
+                env.promise.zip(env.promise_time()).is_some_and(|(it, now)| it.binds(now));
+            let need = self.views.update(condition, self.state.applied, &self.state.log, is_bound);
             if self.views.is_stopped() {
                 self.session = None;
+            }
+            (needed, self.handover.due) = match need {
+                Some(Need::Log(position)) => (Some(position), None),
+                Some(Need::Handover(gathering)) => (None, Some(gathering)),
+                None => (None, self.handover.ordered.clone()),
+            };
+            if self.hand_over()? {
+                env.counters.handovers += 1;
+                continue;
             }
             let Some(view) = self.views.learn() else { break };
             tracing::info!("entered epoch {}, with seats {} active", view.id.epoch, view.active);
@@ -90,7 +102,8 @@ impl Member {
         {
             self.transfer.cancel();
             self.session =
-                Some(Session::start(self.protocol, &view, self.seat, &mut self.state.log, env));
+                Some(Session::start(self.protocol, &view, self.seat, &mut self.state, env));
+            self.requests.resume(&mut env.front);
         }
         Ok(())
     }

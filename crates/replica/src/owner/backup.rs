@@ -65,14 +65,15 @@ struct Request {
     id: u64,
     source: Party,
     link: u64,
-    index: Index,
+    /// How far the state has to be applied.
+    least: (Index, Position),
 }
 
 impl Steward {
     /// Starts a backup, which will hold every write that was acknowledged before this steward was
     /// made.
     pub fn begin_backup(&mut self) -> Result<(), BackupError> {
-        let request = self.request_copy(Index::MAX).ok_or(BackupError::NotServing)?;
+        let request = self.request_copy(None).ok_or(BackupError::NotServing)?;
         let vault = self.keys.secrets.vault(self.links.charter().cluster);
         let writer = FileWriter::new(BACKUP, &vault, &mut self.entropy);
         self.backup =
@@ -80,24 +81,28 @@ impl Steward {
         Ok(())
     }
 
-    /// Such a write is in the log of one seat of any quorum that has reported to us, so the state
-    /// has to reach the end of the longest of those, or else an earlier such `bound`.
-    fn request_copy(&mut self, bound: Index) -> Option<Request> {
+    /// Such a write is in the log or the records of one seat of any quorum that has reported to us,
+    /// so the state has to reach the furthest of those, or else an `earlier` such bound.
+    fn request_copy(&mut self, earlier: Option<(Index, Position)>) -> Option<Request> {
         let (_, serving) = self.roll.serving()?;
         let progress =
             || serving.iter().filter_map(|seat| Some((seat, self.roll.get(seat)?.report.progress)));
-        let index = progress().map(|(_, progress)| progress.end.index).max()?.min(bound);
+        let index = progress().map(|(_, progress)| progress.end.index).max()?;
+        let recorded = progress().filter_map(|(_, progress)| progress.last_recorded()).max();
+        // A bound has to come whole from one set of reports: its records may be entries in the next.
+        let now = (index, recorded.unwrap_or_default());
+        let least @ (index, position) = earlier.filter(|earlier| earlier.0 <= index).unwrap_or(now);
         let (source, _) = progress().max_by_key(|(_, progress)| progress.applied)?;
         let (link, id) = (self.links.seat(source)?, u64::from_le_bytes(self.entropy.bytes()));
-        link.send_bulk(&Bulk::Copy { id, index });
-        Some(Request { id, source: link.peer, link: link.id, index })
+        link.send_bulk(&Bulk::Copy { id, index, position });
+        Some(Request { id, source: link.peer, link: link.id, least })
     }
 
     /// What has arrived of the backup since the last call, if anything.
     pub fn poll_backup(&mut self) -> Result<Option<BackupChunk>, BackupError> {
         let Some(mut backup) = self.backup.take() else { return Ok(None) };
         if backup.refused_at.is_some_and(|at| at < self.now)
-            && let Some(request) = self.request_copy(backup.request.index)
+            && let Some(request) = self.request_copy(Some(backup.request.least))
         {
             (backup.request, backup.refused_at) = (request, None);
         }

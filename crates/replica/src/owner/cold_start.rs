@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use recipe_attestation::{Incarnation, Seating};
+use recipe_core::lease::PROMISE;
 use recipe_core::{Seat, Seats, ViewId};
 
 use super::Steward;
 use super::roll::Heard;
 use super::verdict::{Refusal, judge};
-use crate::views::{Halt, Report, View, Voter};
+use crate::clock::LONGEST_TICK;
+use crate::views::{Gathering, Halt, Report, View, Voter};
 use crate::wire::{self, Control};
 
 /// How long a cluster with a majority of voters is left to mend itself.
@@ -45,6 +47,10 @@ pub(super) enum Phase {
     Halting {
         generation: u64,
         incarnations: BTreeMap<Seat, Incarnation>,
+        /// When the last of them had.
+        halted_at: Option<Duration>,
+        /// The seat that is to hand their records over.
+        handover: Option<(Seat, Gathering)>,
     },
     Beginning(View),
 }
@@ -54,6 +60,9 @@ impl Phase {
     pub fn order(&self) -> Option<Control> {
         match self {
             Phase::Watching | Phase::Yielding { .. } => None,
+            &Phase::Halting { generation, handover: Some((seat, ref gathering)), .. } => {
+                Some(Control::HandOver { generation, seat, gathering: gathering.clone() })
+            }
             &Phase::Halting { generation, .. } => Some(Control::Halt { generation }),
             Phase::Beginning(view) => Some(Control::Begin(view.clone())),
         }
@@ -125,7 +134,7 @@ impl Steward {
             self.record.seen = self.record.seen.max(applied.max());
             self.record.served_under = Some(self.links.charter().owner);
             self.hopeful_at = self.now;
-            return Progress::Serving { absent: serving.iter().fold(view.seats, Seats::without) };
+            return Progress::Serving { absent: view.seats - serving };
         }
         let may_mend = is_begun || self.roll.has_majority_of_voters() && !has_stranded;
         if may_mend && self.now - self.hopeful_at < PATIENCE {
@@ -150,7 +159,8 @@ impl Steward {
             .fold(self.record.generation, u64::max);
         self.record.generation = (known + 1).max(self.unix.as_millis() as u64);
         let incarnations = self.counted().map(|(seat, heard)| (seat, heard.incarnation)).collect();
-        self.enter(Phase::Halting { generation: self.record.generation, incarnations })
+        let generation = self.record.generation;
+        self.enter(Phase::Halting { generation, incarnations, halted_at: None, handover: None })
     }
 
     fn verdict(&self, counts: impl Fn(&Report) -> bool) -> Result<Seat, Refusal> {
@@ -184,12 +194,39 @@ impl Steward {
         if halted.len() < self.required().len() {
             return Progress::Starting;
         }
-        match self.verdict(is_halted) {
-            Ok(source) => {
-                self.enter(Phase::Beginning(self.first_view(generation, source, &halted)))
-            }
-            Err(refusal) => Progress::Refused(refusal),
+        let source = match self.verdict(is_halted) {
+            Ok(source) => source,
+            Err(refusal) => return Progress::Refused(refusal),
+        };
+        // Above any round of a change of view, and never the same for two seats.
+        let attempt = 1 << 55 | generation << 4 | u64::from(source.number());
+        let stopped = halted.iter().map(|(&seat, heard)| (seat, heard.incarnation, &heard.report));
+        let gathering = Gathering::after(halted[&source].report.progress.end, stopped, attempt);
+        let view = self.first_view(generation, source, &halted);
+        match self.may_begin(gathering.map(|gathering| (source, gathering))) {
+            true => self.enter(Phase::Beginning(view)),
+            false => Progress::Starting,
         }
+    }
+
+    /// Waits for the handover, if one is `due`, and for any lease that a hidden replica may hold.
+    fn may_begin(&mut self, due: Option<(Seat, Gathering)>) -> bool {
+        let Phase::Halting { halted_at, handover, .. } = &mut self.phase else { return false };
+        if *handover != due {
+            (*handover, self.repeat_at, self.hopeful_at) = (due, self.now, self.now);
+        }
+        if let Some((seat, Gathering { holders, .. })) = handover
+            && self.now - self.hopeful_at >= PATIENCE
+        {
+            let holders: Seats = holders.keys().copied().collect();
+            tracing::warn!(
+                "seat {seat} has not gathered the records of seats {holders}; if one of these is withholding them, start with --without that seat"
+            );
+            self.hopeful_at = self.now;
+        }
+        // Our own time may have been a tick old when they halted.
+        let leased_until = *halted_at.get_or_insert(self.now) + PROMISE + LONGEST_TICK;
+        handover.is_none() && (!self.links.charter().trusts_clock() || self.now >= leased_until)
     }
 
     fn first_view(&self, generation: u64, source: Seat, halted: &BTreeMap<Seat, &Heard>) -> View {

@@ -1,7 +1,9 @@
 //! Making a new cluster's keys.
 
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
-use recipe_attestation::{BadSignature, Charter, ClusterId, Durability, SignedCharter, SigningKey};
+use recipe_attestation::{
+    BadSignature, Charter, Clause, ClusterId, Durability, SignedCharter, SigningKey,
+};
 use recipe_core::cipher::Secret;
 use recipe_core::{Entropy, MAX_SEATS, Seat};
 
@@ -61,6 +63,8 @@ pub struct Founding<'a> {
     pub seats: usize,
     /// Where it keeps its data.
     pub durability: Durability,
+    /// Whether leases have a real term, which needs a platform whose clock no host can bend.
+    pub trusts_clock: bool,
     /// The kind of key in its certificates.
     pub certificate_keys: CertificateKeys,
 }
@@ -84,6 +88,7 @@ impl Founding<'_> {
             seats: Seat::all(self.seats).collect(),
             earlier: Vec::new(),
             tickets: Seat::all(self.seats).zip(tickets.iter().map(SigningKey::public)).collect(),
+            clauses: self.trusts_clock.then_some(Clause::TrustedClock).into_iter().collect(),
         };
         let charter = SignedCharter::new(charter, &keys.signing)?;
         Ok(NewCluster { keys, record: OwnerRecord::default(), charter, tickets, client })

@@ -51,7 +51,10 @@ pub(super) fn judge(
     let ends = reports.iter().rev().map(|(&seat, report)| (seat, report.progress.end));
     let highest = ends.max_by_key(|&(_, end)| end);
     // A log of nothing but views' opening entries means that no view ever took a request.
-    let has_served = seen.is_some() || highest.is_some_and(|(_, end)| end.index > end.view.epoch);
+    let recorded = || reports.values().filter_map(|report| report.progress.last_recorded());
+    let has_served = seen.is_some()
+        || recorded().next().is_some()
+        || highest.is_some_and(|(_, end)| end.index > end.view.epoch);
     // Only a full set of sound, empty disks shows that the cluster is new.
     let is_unread =
         |seat| reports.get(&seat).is_none_or(|report| report.condition.damage.is_some());
@@ -80,8 +83,12 @@ pub(super) fn judge(
         }
     }
     let (source, found) = highest.expect("a quorum has reported");
+    // A slot is decided on the strength of records, before any log holds it durably.
+    let is_recorded = |seen: Position| {
+        recorded().any(|last| [last.view; 2] == [found.view, seen.view] && last.rank >= seen.rank)
+    };
     match seen {
-        Some(seen) if found < seen => Err(Refusal::Rollback { found, seen }),
+        Some(seen) if found < seen && !is_recorded(seen) => Err(Refusal::Rollback { found, seen }),
         _ => Ok(source),
     }
 }

@@ -1,21 +1,25 @@
 //! Clients' requests, from the front until they are answered.
 
+mod answers;
 mod reads;
+mod registers;
 mod unit;
 mod writes;
 
 use std::time::Duration;
 
+use recipe_core::registers::Outcome;
 use recipe_core::store::StoreError;
-use recipe_core::{Access, Batch};
+use recipe_core::{Access, Batch, ProtocolKind, Service, ViewId};
 
-use self::reads::Reads;
+use self::answers::{Answers, Source};
+pub(crate) use self::reads::Reads;
+use self::registers::Registers;
 pub(crate) use self::unit::Unit;
-use self::unit::{Answers, Source};
 use self::writes::Writes;
 use crate::Limits;
 use crate::front::Front;
-use crate::state::{ClientId, State};
+use crate::state::{ClientId, Origin, State};
 
 /// A coordinator may drop requests, so they are offered again when none has completed for this long.
 const RETRY_AFTER: Duration = Duration::from_millis(400);
@@ -47,20 +51,24 @@ impl Watch {
 pub(crate) struct Requests {
     pub reads: Reads,
     writes: Writes,
+    registers: Registers,
     answers: Answers,
     limits: Limits,
-    /// Whether reads may bypass the log.
-    has_leases: bool,
+    protocol: ProtocolKind,
+    /// How often writes were offered again for lack of progress.
+    pub retries: usize,
 }
 
 impl Requests {
-    pub fn new(limits: Limits, has_leases: bool) -> Self {
+    pub fn new(limits: Limits, protocol: ProtocolKind) -> Self {
         Requests {
             reads: Reads::default(),
             writes: Writes::default(),
             answers: Answers::new(&limits),
+            registers: Registers::default(),
             limits,
-            has_leases,
+            protocol,
+            retries: 0,
         }
     }
 
@@ -76,7 +84,14 @@ impl Requests {
                 (false, false) => {
                     self.answers.run(&unit, &*state.service, Source::Store(&state.store), front)?
                 }
-                (false, true) if self.has_leases => self.reads.push(unit),
+                _ if self.protocol.registers() => {
+                    if unit.registers(&*state.service).any(|(_, operation)| operation.is_some()) {
+                        self.registers.push(unit);
+                    } else {
+                        self.answers.run_on_registers(&unit, state, || None)?.deliver(&unit, front);
+                    }
+                }
+                (false, true) if self.protocol.leases() => self.reads.push(unit),
                 _ => self.writes.push(unit),
             }
         }
@@ -87,6 +102,17 @@ impl Requests {
         self.writes.set_client(client, &mut self.answers, front);
         self.writes.watch.note_progress();
         self.reads.watch.note_progress();
+        self.registers.watch.note_progress();
+    }
+
+    /// The protocol has started in a new view.
+    pub fn resume(&mut self, front: &mut Front) {
+        self.registers.resume(&mut self.answers, front);
+    }
+
+    /// Sends reads through the log, since a replica that is not active has no lease rounds.
+    pub fn forgo_lease(&mut self) {
+        self.reads.take_all().for_each(|unit| self.writes.push(unit));
     }
 
     /// The coordinator has changed, and may have lost what it was given.
@@ -95,8 +121,30 @@ impl Requests {
         self.reads.ask_again();
     }
 
+    /// Whether units wait that have not been offered to the protocol.
     pub fn has_waiting(&self) -> bool {
-        self.writes.has_waiting()
+        self.writes.has_waiting() || self.registers.has_waiting()
+    }
+
+    pub fn next_for_registers(&mut self, may_write: bool, service: &dyn Service) -> Option<Batch> {
+        self.registers.next_request(may_write, service, &self.limits)
+    }
+
+    pub fn handle_outcome(
+        &mut self,
+        outcome: Outcome,
+        view: ViewId,
+        state: &State,
+        front: &mut Front,
+    ) -> Result<(), StoreError> {
+        match outcome {
+            Outcome::Ran { id, found, slot } => {
+                let written = slot.map(|slot| (view, slot));
+                self.registers.note_run(id, &found, written, state, &mut self.answers)?
+            }
+            Outcome::Answered(id) => self.registers.answer(id, front),
+        }
+        Ok(())
     }
 
     pub fn next_batch(&mut self) -> Option<Batch> {
@@ -107,7 +155,15 @@ impl Requests {
     pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<(), StoreError> {
         if state.applied.index < state.log.committed() {
             let service = state.service.clone();
-            state.apply(|run| self.writes.watch_run(run, &*service, &mut self.answers, front))?;
+            state.apply(|origin, run| match origin {
+                Origin::Client(stamp) => {
+                    self.writes.watch_run(stamp, run, &*service, &mut self.answers, front)
+                }
+                Origin::Registers { view, slot, is_whole } => {
+                    self.registers.note_applied((view, slot), is_whole, front);
+                    Ok(())
+                }
+            })?;
         }
         self.reads.serve(state, &mut self.answers, front)
     }
@@ -115,12 +171,16 @@ impl Requests {
     /// The state took on pages from a peer.
     pub fn note_jump(&mut self, state: &State, front: &mut Front) {
         self.writes.recall(&state.clients, &mut self.answers, front);
+        self.registers.note_jump();
     }
 
     pub fn tick(&mut self, now: Duration, front: &mut Front) {
         self.writes.expire(now, &mut self.answers, front);
         self.reads.expire(now, &mut self.answers, front);
+        self.registers.expire(now, &mut self.answers, front);
+        self.registers.watch.tick(self.registers.is_empty(), now);
         if self.writes.watch.tick(self.writes.is_empty(), now) {
+            self.retries += 1;
             self.writes.offer_again();
         }
         if self.reads.watch.tick(self.reads.is_empty(), now) {
@@ -129,11 +189,12 @@ impl Requests {
     }
 
     pub fn is_stalled(&self, now: Duration) -> bool {
-        let stalls = [&self.writes.watch, &self.reads.watch].map(|watch| watch.stalled_since);
+        let stalls = [&self.writes.watch, &self.reads.watch, &self.registers.watch]
+            .map(|watch| watch.stalled_since);
         stalls.into_iter().flatten().any(|since| now - since >= self.limits.suspect_after)
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.writes.buffered_bytes()
+        self.writes.buffered_bytes() + self.registers.buffered_bytes()
     }
 }

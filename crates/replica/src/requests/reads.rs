@@ -7,8 +7,8 @@ use recipe_core::Index;
 use recipe_core::lease::Confirmation;
 use recipe_core::store::StoreError;
 
-use super::Watch;
-use super::unit::{Answers, Setback, Source, Unit};
+use super::answers::{Answers, Setback, Source};
+use super::{Unit, Watch};
 use crate::front::Front;
 use crate::state::State;
 
@@ -50,6 +50,20 @@ impl Reads {
         let covered = self.asked.partition_point(|&(round, _)| round <= confirmation.round);
         self.confirmed
             .extend(self.asked.drain(..covered).map(|(_, unit)| (confirmation.read_index, unit)));
+    }
+
+    pub fn has_unconfirmed(&self) -> bool {
+        !self.fresh.is_empty() || self.awaits_round()
+    }
+
+    pub fn confirm_all(&mut self, read_index: Index) {
+        let units = self.asked.drain(..).map(|(_, unit)| unit).chain(self.fresh.drain(..));
+        self.confirmed.extend(units.map(|unit| (read_index, unit)));
+    }
+
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = Unit> {
+        self.ask_again();
+        self.fresh.drain(..)
     }
 
     /// Rounds end with their view, and a deposed holder may have named an entry that never commits.

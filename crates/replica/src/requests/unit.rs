@@ -1,13 +1,13 @@
 //! What one connection has sent: the unit that is ordered, answered or failed as one.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use recipe_core::store::{Contents, StoreError};
-use recipe_core::{Access, Command, Reply, Service};
+use recipe_core::{Access, Command, Register, Service};
 
+use super::answers::{Answers, Setback};
 use crate::Limits;
 use crate::front::{ConnectionId, Front};
-use crate::state::{Replies, Run};
 
 pub(crate) struct Unit {
     pub connection: ConnectionId,
@@ -17,7 +17,22 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
-    fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> {
+    /// Roughly the memory that it takes.
+    pub fn weight(&self) -> usize {
+        self.commands.len() + 64
+    }
+
+    /// Each command, with what it does to a register if it needs the store and can.
+    pub fn registers<'a>(
+        &'a self,
+        service: &'a dyn Service,
+    ) -> impl Iterator<Item = (Command<'a>, Option<Register<'a>>)> {
+        self.iter().map(|(command, access)| {
+            (command, (access != Access::None).then(|| service.register(command)).flatten())
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> {
         Command::all_in(&self.commands).zip(self.accesses.iter().copied())
     }
 
@@ -30,106 +45,28 @@ impl Unit {
     }
 }
 
-/// Why a unit's commands get errors for replies.
-#[derive(Clone, Copy)]
-pub(super) enum Setback {
-    TimedOut,
-    /// This replica skipped over the unit's place in the log, or was readmitted without it.
-    PlaceLost,
-    RepliesTooLong,
+/// Takes the oldest units, as far as they make one batch.
+pub(super) fn take_batch(waiting: &mut VecDeque<Unit>, limits: &Limits) -> Vec<Unit> {
+    let mut bytes = 0;
+    let fitting = waiting.iter().take_while(|unit| {
+        let fits = bytes < limits.message_bytes;
+        bytes += unit.commands.len();
+        fits
+    });
+    waiting.drain(..fitting.count()).collect()
 }
 
-impl Setback {
-    fn write_reply(self, may_take_effect: bool, out: &mut Vec<u8>) {
-        let cause = match self {
-            Setback::TimedOut => "this replica could not reach a quorum in time",
-            Setback::PlaceLost => "this replica fell behind",
-            Setback::RepliesTooLong => "the replies to this pipeline are too long",
-        };
-        Reply::new(out).error(&match may_take_effect {
-            true => format!("UNKNOWN {cause}; the write may or may not take effect"),
-            false => format!("TRYAGAIN {cause}"),
-        });
-    }
-}
-
-/// Where a unit's commands get their replies.
-pub(super) enum Source<'a, 'b> {
-    /// The unit only reads.
-    Store(&'a Contents),
-    /// Its batch is being applied.
-    Run(&'a mut Run<'b>),
-}
-
-/// Turns units into replies, and hands those to the front.
-pub(super) struct Answers {
-    replies: Vec<u8>,
-    max_bytes: usize,
-}
-
-impl Answers {
-    pub fn new(limits: &Limits) -> Self {
-        Answers { replies: Vec::new(), max_bytes: 2 * limits.output_bytes }
-    }
-
-    fn deliver(&mut self, unit: &Unit, has_failed: bool, front: &mut Front) {
-        match has_failed {
-            true => front.answer_and_close(unit.connection, &self.replies),
-            false => front.answer(unit.connection, &self.replies),
+/// Fails the units whose time is up, none of which can take effect.
+pub(super) fn expire_waiting(
+    waiting: &mut VecDeque<Unit>,
+    now: Duration,
+    answers: &mut Answers,
+    front: &mut Front,
+) {
+    waiting.retain(|unit| {
+        if now >= unit.deadline {
+            answers.fail(unit, Setback::TimedOut, false, front);
         }
-        self.replies.clear();
-    }
-
-    /// Runs the unit's commands in order: each read sees exactly the writes before it.
-    pub fn run(
-        &mut self,
-        unit: &Unit,
-        service: &dyn Service,
-        mut source: Source,
-        front: &mut Front,
-    ) -> Result<(), StoreError> {
-        let mut has_failed = false;
-        for (command, access) in unit.iter() {
-            has_failed |= self.replies.len() > self.max_bytes;
-            let out = &mut self.replies;
-            match (&mut source, access) {
-                (Source::Run(run), Access::Write) => match run.next_write()? {
-                    Some(reply) if !has_failed => out.extend_from_slice(reply),
-                    _ => Setback::RepliesTooLong.write_reply(true, out),
-                },
-                _ if has_failed => Setback::RepliesTooLong.write_reply(false, out),
-                (Source::Run(run), _) => service.read(command, run.contents(), Reply::new(out))?,
-                (Source::Store(contents), _) => service.read(command, contents, Reply::new(out))?,
-            }
-        }
-        self.deliver(unit, has_failed, front);
-        Ok(())
-    }
-
-    /// Answers the units of a batch that was applied elsewhere. Their writes' replies may have been
-    /// kept, but their reads have lost their places.
-    pub fn recall(&mut self, units: &[Unit], kept: Option<&Replies>, front: &mut Front) {
-        let mut kept = kept.into_iter().flat_map(Replies::iter);
-        for unit in units {
-            let mut has_failed = false;
-            for &access in &unit.accesses {
-                match (access == Access::Write).then(|| kept.next()).flatten() {
-                    Some(reply) if !has_failed => self.replies.extend_from_slice(reply),
-                    _ => {
-                        has_failed = true;
-                        Setback::PlaceLost.write_reply(access == Access::Write, &mut self.replies);
-                    }
-                }
-            }
-            self.deliver(unit, has_failed, front);
-        }
-    }
-
-    /// Fails every command. Writes may still take effect if they were ever `submitted`.
-    pub fn fail(&mut self, unit: &Unit, setback: Setback, submitted: bool, front: &mut Front) {
-        for &access in &unit.accesses {
-            setback.write_reply(submitted && access == Access::Write, &mut self.replies);
-        }
-        self.deliver(unit, true, front);
-    }
+        now < unit.deadline
+    });
 }

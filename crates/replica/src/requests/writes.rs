@@ -7,7 +7,8 @@ use recipe_core::store::StoreError;
 use recipe_core::{Batch, Service};
 
 use super::Watch;
-use super::unit::{Answers, Setback, Source, Unit};
+use super::answers::{Answers, Setback, Source};
+use super::unit::{Unit, expire_waiting, take_batch};
 use crate::Limits;
 use crate::front::Front;
 use crate::state::{ClientId, Clients, Run, Stamp};
@@ -22,8 +23,7 @@ struct Pending {
 
 impl Pending {
     fn weight(&self) -> usize {
-        self.batch.bytes().len()
-            + self.units.iter().map(|unit| unit.commands.len() + 64).sum::<usize>()
+        self.batch.bytes().len() + self.units.iter().map(Unit::weight).sum::<usize>()
     }
 }
 
@@ -90,13 +90,7 @@ impl Writes {
         let client = self
             .client
             .filter(|_| !self.waiting.is_empty() && self.pending_weight < limits.pending_bytes)?;
-        let mut bytes = 0;
-        let fitting = self.waiting.iter().take_while(|unit| {
-            let fits = bytes < limits.message_bytes;
-            bytes += unit.commands.len();
-            fits
-        });
-        let units: Vec<_> = self.waiting.drain(..fitting.count()).collect();
+        let units = take_batch(&mut self.waiting, limits);
         let sequence = self.first_sequence + self.pending.len() as u64;
         let batch = Stamp { client, sequence, answered: self.first_sequence }
             .on(units.iter().flat_map(Unit::writes));
@@ -118,12 +112,13 @@ impl Writes {
     /// Answers the units of a batch that is being applied, if it is ours.
     pub fn watch_run(
         &mut self,
+        stamp: Stamp,
         run: &mut Run,
         service: &dyn Service,
         answers: &mut Answers,
         front: &mut Front,
     ) -> Result<(), StoreError> {
-        if (Some(run.stamp.client), run.stamp.sequence) == (self.client, self.first_sequence) {
+        if (Some(stamp.client), stamp.sequence) == (self.client, self.first_sequence) {
             for unit in self.finish_first().unwrap_or_default() {
                 answers.run(&unit, service, Source::Run(run), front)?;
             }
@@ -141,9 +136,9 @@ impl Writes {
     }
 
     pub fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
-        for pending in self.pending.iter_mut().skip_while(|pending| pending.has_expired) {
-            if pending.units.first().is_none_or(|oldest| now < oldest.deadline) {
-                break;
+        for pending in self.pending.iter_mut().filter(|pending| !pending.has_expired) {
+            if pending.units.iter().all(|unit| now < unit.deadline) {
+                continue;
             }
             pending.has_expired = true;
             pending
@@ -151,9 +146,6 @@ impl Writes {
                 .iter()
                 .for_each(|unit| answers.fail(unit, Setback::TimedOut, true, front));
         }
-        let expired = self.waiting.partition_point(|unit| now >= unit.deadline);
-        self.waiting
-            .drain(..expired)
-            .for_each(|unit| answers.fail(&unit, Setback::TimedOut, false, front));
+        expire_waiting(&mut self.waiting, now, answers, front);
     }
 }

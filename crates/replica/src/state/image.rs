@@ -1,10 +1,10 @@
 //! A state as a stream of bounded parts. Checkpoints and state transfers are both such streams.
 //!
-//! The parts are a head, then pages, then entries, then an end.
+//! The parts are a head, then pages, then entries, then records, then an end.
 
 use std::collections::VecDeque;
 
-use recipe_core::log::{Log, Mismatch, Suffix};
+use recipe_core::log::{Mismatch, Records, Suffix};
 use recipe_core::store::{PageId, Snapshot, Staging, Store, StoreError};
 use recipe_core::{Index, Position};
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,7 @@ enum Part<'a> {
     },
     Entries(Suffix),
     End,
+    Records(Records),
 }
 
 pub(crate) fn is_last_part(part: &[u8]) -> bool {
@@ -150,6 +151,13 @@ impl Export {
         Export { head: Some(head), pages, tail, part_bytes }
     }
 
+    /// Adds this replica's own records, which are no part of the state that peers copy.
+    pub fn with_records(mut self, records: Records) -> Self {
+        let end = self.tail.pop_back();
+        self.tail.extend(records.into_parts(self.part_bytes).map(Part::Records).chain(end));
+        self
+    }
+
     /// Appends the next part to `out`, or returns `false` after the last.
     pub fn write_next(&mut self, out: &mut Vec<u8>) -> Result<bool, StoreError> {
         if let (None, Some(pages)) = (&self.head, &mut self.pages) {
@@ -187,6 +195,7 @@ pub(crate) struct Image {
     pages: Option<(Standing, Staging)>,
     suffix: Suffix,
     committed: Index,
+    records: Records,
 }
 
 impl Image {
@@ -200,6 +209,10 @@ impl Image {
             Some((Standing { since: Some(since), .. }, _)) => Basis::Store(*since),
             Some(_) => Basis::Nothing,
         }
+    }
+
+    pub fn into_records(self) -> Records {
+        self.records
     }
 
     /// Drops the entries that its source did not know to be committed.
@@ -233,8 +246,8 @@ impl Import {
         match (wire::decode(part).ok_or(ImportError::Misfit)?, &mut self.0) {
             (Part::Head { pages, after, committed }, None) => {
                 let pages = pages.map(|standing| (standing, store.staging()));
-                self.0 =
-                    Some(Image { pages, suffix: Suffix { after, entries: Vec::new() }, committed });
+                let suffix = Suffix { after, entries: Vec::new() };
+                self.0 = Some(Image { pages, suffix, committed, records: Records::default() });
             }
             (
                 Part::Page { id, version, entries },
@@ -247,6 +260,10 @@ impl Import {
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {
                 image.suffix.entries.extend(run.entries)
+            }
+            (Part::Records(Records { view, records }), Some(image)) => {
+                image.records.view = view;
+                image.records.records.extend(records);
             }
             (Part::End, image @ Some(_)) => return Ok(image.take()),
             _ => return Err(ImportError::Misfit),
@@ -264,9 +281,10 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
-            self.log = Log::after(self.applied);
+            self.log.jump_to(self.applied);
         }
         self.log.merge(image.suffix)?;
+        self.log.restore(image.records);
         Ok(self.log.commit(image.committed)?)
     }
 }

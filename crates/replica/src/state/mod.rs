@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use recipe_core::log::Log;
 use recipe_core::planted::Fault;
+use recipe_core::registers::Written;
 use recipe_core::store::{Contents, Store, StoreError, Writer};
-use recipe_core::{Commands, Position, Reply, Service};
+use recipe_core::{Commands, Position, Reply, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
 pub(crate) use self::image::{
@@ -34,9 +35,15 @@ pub(crate) struct State {
     pub evictions: u64,
 }
 
+/// Where a batch comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    Client(Stamp),
+    Registers { view: ViewId, slot: Slot, is_whole: bool },
+}
+
 /// The writes of one batch, as they run.
 pub(crate) struct Run<'a> {
-    pub stamp: Stamp,
     service: &'a dyn Service,
     writer: Writer<'a>,
     commands: Commands<'a>,
@@ -81,7 +88,7 @@ impl State {
     /// between them.
     pub fn apply(
         &mut self,
-        mut watch: impl FnMut(&mut Run) -> Result<(), StoreError>,
+        mut watch: impl FnMut(Origin, &mut Run) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         for index in self.applied.index + 1..=self.log.committed() {
             let Some((position, entry)) = self.log.position(index).zip(self.log.entry(index))
@@ -92,20 +99,30 @@ impl State {
                 self.regime.enter(entry);
                 continue;
             }
-            let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
-            if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
-                && !Fault::NoDeduplication.is_planted()
-            {
-                self.ignored_batches += 1;
-                continue;
-            }
+            let (origin, commands) = match Written::read(entry.batch.bytes()) {
+                Some(written) => {
+                    let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
+                    (Origin::Registers { view, slot, is_whole }, written.commands)
+                }
+                None => {
+                    let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
+                    if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
+                        && !Fault::NoDeduplication.is_planted()
+                    {
+                        self.ignored_batches += 1;
+                        continue;
+                    }
+                    (Origin::Client(stamp), commands)
+                }
+            };
             let writer = self.store.writer(index);
-            let mut run =
-                Run { stamp, service: &*self.service, writer, commands, replies: Vec::new() };
-            watch(&mut run)?;
+            let mut run = Run { service: &*self.service, writer, commands, replies: Vec::new() };
+            watch(origin, &mut run)?;
             while run.next_write()?.is_some() {}
-            self.evictions +=
-                self.clients.record(stamp, Replies(run.replies.into()), self.kept_reply_bytes);
+            if let Origin::Client(stamp) = origin {
+                let replies = Replies(run.replies.into());
+                self.evictions += self.clients.record(stamp, replies, self.kept_reply_bytes);
+            }
         }
         Ok(())
     }

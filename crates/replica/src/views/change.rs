@@ -5,6 +5,10 @@
 //! and proposes what was accepted before, or else a view that starts from the highest log among
 //! them. A voter accepts a proposal once its own log holds that start.
 //!
+//! Where the protocol keeps records, the proposer first ends that log with a handover of the
+//! majority's. Its entries rank above all others, so a later round that finds them takes them as they
+//! are.
+//!
 //! Fetching the start may cut a voter's own entries, but only ones that were never committed: with
 //! a majority stopped, the highest of its logs holds all that ever will be.
 
@@ -15,10 +19,17 @@ use recipe_attestation::Seating;
 use recipe_core::log::Log;
 use recipe_core::{Position, Seat, Seats, ViewId, quorum};
 
-use super::{Heard, View, Views, Voter};
+use super::{Gathering, Heard, View, Views, Voter};
 
 const ROUND_TIMEOUT: Duration = Duration::from_millis(300);
 const MAX_ROUND_TIMEOUTS: u32 = 6;
+
+/// What a voter waits for.
+pub(crate) enum Need {
+    /// Its log has to run through this position.
+    Log(Position),
+    Handover(Gathering),
+}
 
 fn proposer(view: &View, round: u32) -> Option<Seat> {
     let turn = (view.id.epoch + u64::from(round)).checked_rem(view.voters.len() as u64)?;
@@ -35,8 +46,8 @@ impl Views {
         accepted().find(|&&(round, _)| on_quorum(round)).map(|(_, next)| next.clone())
     }
 
-    /// Does this voter's part. Returns the position that it needs to hold before it can go on.
-    pub(super) fn vote(&mut self, view: &View, log: &Log) -> Option<Position> {
+    /// Does this voter's part. Returns what it needs before it can go on.
+    pub(super) fn vote(&mut self, view: &View, log: &Log, is_bound: bool) -> Option<Need> {
         self.follow_rounds(view);
         let round = self.own().ballot.promised;
         let accepted_in = |heard: &Heard| {
@@ -46,13 +57,17 @@ impl Views {
             return None;
         }
         let proposal = match proposer(view, round) == Some(self.me) {
-            true => self.propose(view, round)?,
+            true => match self.propose(view, round)? {
+                Ok(proposal) => proposal,
+                Err(need) => return Some(need),
+            },
             false => self.voters(view).find_map(|(_, heard)| accepted_in(heard))?.1,
         };
         if !log.holds(proposal.start) {
-            return Some(proposal.start);
+            return Some(Need::Log(proposal.start));
+        } else if !is_bound {
+            self.own_mut().ballot.accepted = Some((round, proposal));
         }
-        self.own_mut().ballot.accepted = Some((round, proposal));
         None
     }
 
@@ -90,7 +105,7 @@ impl Views {
         round.saturating_add(u32::from(is_late || !is_led))
     }
 
-    fn propose(&self, view: &View, round: u32) -> Option<View> {
+    fn propose(&self, view: &View, round: u32) -> Option<Result<View, Need>> {
         let all: BTreeMap<_, _> =
             self.voters(view).filter(|(_, heard)| heard.report.ballot.promised == round).collect();
         // A voter that did not deliver its log is left out, if a majority remains.
@@ -108,7 +123,7 @@ impl Views {
                 let accepted =
                     reports.values().filter_map(|heard| heard.report.ballot.accepted.as_ref());
                 if let Some((_, earlier)) = accepted.max_by_key(|&&(round, _)| round) {
-                    return Some(earlier.clone());
+                    return Some(Ok(earlier.clone()));
                 }
                 // A log that never reached this view may lack what this view took over.
                 let start = reports
@@ -116,7 +131,13 @@ impl Views {
                     .map(|heard| heard.report.progress.end)
                     .max()
                     .filter(|end| end.view == view.id)?;
-                Some(self.compose(view, start, reports.keys().copied().collect()))
+                let stopped =
+                    reports.iter().map(|(&seat, heard)| (seat, heard.incarnation, &heard.report));
+                Some(match Gathering::after(start, stopped, round.into()) {
+                    None => Ok(self.compose(view, start, reports.keys().copied().collect())),
+                    Some(_) if self.own().progress.end < start => Err(Need::Log(start)),
+                    Some(gathering) => Err(Need::Handover(gathering)),
+                })
             },
         )
     }
@@ -135,17 +156,18 @@ impl Views {
                 voters.insert(seat, Voter { incarnation, admitted: id.epoch });
             }
         }
-        let fit = active.iter().chain(reporters.iter()).collect();
+        let fit = active | reporters;
         let Seating { version: seated, seats } = self
             .due_seating(view, fit)
             .unwrap_or(Seating { version: view.seated, seats: view.seats });
         voters.retain(|&seat, _| seats.contains(seat));
-        active = active.iter().filter(|&seat| seats.contains(seat)).collect();
-        for seat in reporters.iter().filter(|&seat| seats.contains(seat)) {
+        active = active & seats;
+        for seat in (reporters & seats).iter() {
             if active.len() < quorum(seats.len()) {
                 active.insert(seat);
             }
         }
+        active = self.keep_peace(view, active, reporters & seats, quorum(seats.len()));
 
         // The coordinator stays, unless there are complaints: then it is neither party to them.
         let mut blamed = Seats::default();

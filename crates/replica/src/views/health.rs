@@ -1,6 +1,7 @@
 //! Who is fit to be active, and when a new view is due. Only liveness rests on any of this.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use recipe_attestation::Incarnation;
@@ -21,20 +22,21 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    fn strike(&mut self, now: Duration) {
+    pub fn strike(&mut self, now: Duration, delays: RangeInclusive<Duration>) {
+        let (first, longest) = delays.into_inner();
         let is_forgiven = now > self.until + FORGIVEN_AFTER;
-        self.delay = if is_forgiven {
-            FIRST_BACKOFF
-        } else {
-            (2 * self.delay).clamp(FIRST_BACKOFF, LONGEST_BACKOFF)
-        };
+        self.delay = if is_forgiven { first } else { (2 * self.delay).clamp(first, longest) };
         self.until = now + self.delay;
+    }
+
+    pub fn lasts(&self, now: Duration) -> bool {
+        now < self.until
     }
 }
 
 impl Views {
     pub fn may_be_heeded(&self, seat: Seat) -> bool {
-        self.backoffs.get(&seat).is_none_or(|backoff| self.now >= backoff.until)
+        self.backoffs.get(&seat).is_none_or(|backoff| !backoff.lasts(self.now))
     }
 
     /// Notes which seats the change from the present view to `next` was made for.
@@ -46,13 +48,14 @@ impl Views {
             next.active.contains(seat) && !view.is_active(seat, voter.incarnation)
         });
         let complainers = self.voters(view).filter(|(_, heard)| heard.report.condition.complains);
-        let mut charged: Seats =
+        let charged: Seats =
             newly_active.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
         // A way also breaks when its seat restarts, which is charged when the seat comes back.
-        let broken = self.own().condition.broken.iter();
-        charged.extend(broken.filter(|&seat| next.active.contains(seat)));
-        for seat in charged.iter() {
-            self.backoffs.entry(seat).or_default().strike(self.now);
+        for seat in (charged | self.own().condition.broken & next.active).iter() {
+            self.backoffs
+                .entry(seat)
+                .or_default()
+                .strike(self.now, FIRST_BACKOFF..=LONGEST_BACKOFF);
         }
     }
 
@@ -77,7 +80,7 @@ impl Views {
             && self.charter.charter().version >= view.announced
             && heard.report.condition.is_ready
             && self.is_fresh(heard)
-            && (self.may_be_heeded(seat) || self.own().condition.complains)
+            && (self.may_be_heeded(seat) && !self.has_feud(seat, view.active) || self.own().condition.complains)
     }
 
     pub(super) fn vouch(&self, view: &View, kept_from: Index) -> BTreeMap<Seat, Incarnation> {
@@ -125,6 +128,6 @@ impl Views {
             || is_lost_quorum_mendable
             || is_asked
             || is_amended
-            || !is_active && own.condition.is_ready
+            || !is_active && own.condition.is_ready && !self.has_feud(self.me, view.active)
     }
 }

@@ -1,6 +1,7 @@
 //! Views: the one mechanism for failure, restart and joining.
 
 mod change;
+mod feuds;
 mod health;
 mod report;
 mod seating;
@@ -12,10 +13,12 @@ use recipe_attestation::{Incarnation, SignedCharter};
 use recipe_core::log::Log;
 use recipe_core::{Index, Position, Seat, Seats};
 
+pub(crate) use self::change::Need;
+use self::feuds::Feuds;
 use self::health::Backoff;
-pub(crate) use self::report::{Condition, Halt, Progress, Report, View, Voter};
+pub(crate) use self::report::{Condition, Gathering, Halt, Progress, Report, View, Voter};
 use crate::links::Links;
-use crate::transfer::Goal;
+use crate::transfer::{Goal, Want};
 
 /// A seat's latest report.
 struct Heard {
@@ -39,12 +42,21 @@ pub(crate) struct Views {
     entered_at: Duration,
     round_started_at: Duration,
     backoffs: BTreeMap<Seat, Backoff>,
+    /// Whether the protocol waits for every member.
+    needs_all: bool,
+    feuds: Feuds,
     /// The seats from which a fetch has failed in this view, latest last.
     failed_sources: Vec<Seat>,
 }
 
 impl Views {
-    pub fn new(me: Seat, links: &Links, suspect_after: Duration, now: Duration) -> Self {
+    pub fn new(
+        me: Seat,
+        needs_all: bool,
+        links: &Links,
+        suspect_after: Duration,
+        now: Duration,
+    ) -> Self {
         let own = Heard {
             incarnation: links.admission().incarnation(),
             report: Report::default(),
@@ -61,6 +73,8 @@ impl Views {
             entered_at: now,
             round_started_at: now,
             backoffs: BTreeMap::new(),
+            needs_all,
+            feuds: Feuds::new(),
             failed_sources: Vec::new(),
         }
     }
@@ -76,7 +90,7 @@ impl Views {
 
     /// The seats of the view, and those that the charter would add.
     fn prospective_seats(&self, view: &View) -> Seats {
-        view.seats.iter().chain(self.charter.charter().seats.iter()).collect()
+        view.seats | self.charter.charter().seats
     }
 
     pub fn own(&self) -> &Report {
@@ -184,6 +198,7 @@ impl Views {
             .max_by_key(|view| view.id)?;
 
         self.charge_for(&next);
+        self.note_feuds();
         self.failed_sources.clear();
         self.entered_at = self.now;
         let own = self.own_mut();
@@ -204,24 +219,26 @@ impl Views {
         })
     }
 
-    /// Brings our report up to date, and does our part in any change of view. Returns the position
-    /// that our log has to reach for that.
+    /// Brings our report up to date, and does our part in any change of view. Returns what that
+    /// waits for. While a lease's promise binds us, we help to choose no other view.
     pub fn update(
         &mut self,
         mut condition: Condition,
         applied: Position,
         log: &Log,
-    ) -> Option<Position> {
+        is_bound: bool,
+    ) -> Option<Need> {
         if self.is_stopped() {
             // These are the reasons for the change, and stopping would blur them.
-            let Condition { complains, broken, coordinator, .. } = self.own().condition;
-            condition = Condition { complains, broken, coordinator, ..condition };
+            let Condition { complains, broken, slow, coordinator, .. } = self.own().condition;
+            condition = Condition { complains, broken, slow, coordinator, ..condition };
         }
+        let recorded = log.notebook().span().map(|(view, _, highest)| (view, highest));
         let own = self.own_mut();
-        (own.condition, own.progress) = (condition, Progress { end: log.end(), applied });
+        (own.condition, own.progress) = (condition, Progress { end: log.end(), applied, recorded });
         let view = self.view().filter(|_| self.voter().is_some())?.clone();
         self.own_mut().vouched = self.vouch(&view, log.base().index);
-        self.vote(&view, log)
+        self.vote(&view, log, is_bound)
     }
 
     /// Chooses a peer that holds `target`, or with no target one that has applied more than we have.
@@ -235,7 +252,16 @@ impl Views {
             let last_failure = self.failed_sources.iter().position(|&failed| failed == seat);
             (last_failure, !report.condition.is_running, report.condition.coordinator == Some(seat))
         })?;
-        Some(Goal { source, target })
+        Some(Goal { source, incarnation: self.peers[&source].incarnation, want: Want::Log(target) })
+    }
+
+    /// A member that could pass on our requests. Each `attempt` takes the next.
+    pub fn relay(&self, attempt: usize) -> Option<Seat> {
+        let view = self.own().view_id();
+        let running =
+            self.fresh_peers().filter(|(_, it)| it.condition.is_running && it.view_id() == view);
+        let running: Vec<_> = running.map(|(seat, _)| seat).collect();
+        running.get(attempt.checked_rem(running.len())?).copied()
     }
 
     /// Whether we have applied as much as an active member last reported.

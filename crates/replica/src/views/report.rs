@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use recipe_attestation::Incarnation;
-use recipe_core::{Index, Position, Seat, Seats, ViewId, quorum};
+use recipe_core::planted::Fault;
+use recipe_core::{Index, Position, Seat, Seats, Slot, ViewId, quorum};
 use serde::{Deserialize, Serialize};
 
 use crate::state::Regime;
@@ -84,6 +85,43 @@ pub(crate) struct Halt {
 pub(crate) struct Progress {
     pub end: Position,
     pub applied: Position,
+    /// The view and the slot of its last record.
+    pub recorded: Option<(ViewId, Slot)>,
+}
+
+impl Progress {
+    /// Whether it has records that a log which ends at `end` does not cover.
+    pub fn has_records_after(&self, end: Position) -> bool {
+        self.recorded.is_some_and(|(view, slot)| view == end.view && slot > end.rank)
+    }
+
+    /// Where the log will stand, but for the index, once its last record's slot is decided.
+    pub fn last_recorded(&self) -> Option<Position> {
+        self.recorded.map(|(view, rank)| Position { view, rank, index: 0 })
+    }
+}
+
+/// A handover that is due: whose records it takes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gathering {
+    pub view: ViewId,
+    pub holders: BTreeMap<Seat, Incarnation>,
+    /// Tells it from the view's other handovers, and is higher for a later one.
+    pub attempt: u64,
+}
+
+impl Gathering {
+    /// What has to be gathered from these stopped replicas, whose highest log ends at `end`.
+    pub fn after<'a>(
+        end: Position,
+        stopped: impl Iterator<Item = (Seat, Incarnation, &'a Report)>,
+        attempt: u64,
+    ) -> Option<Gathering> {
+        let holders = stopped.filter(|(.., report)| report.progress.has_records_after(end));
+        let holders: BTreeMap<_, _> = holders.map(|(seat, holder, _)| (seat, holder)).collect();
+        let is_due = !holders.is_empty() && !Fault::NoHandover.is_planted();
+        is_due.then_some(Gathering { view: end.view, holders, attempt })
+    }
 }
 
 /// All that a replica has to say about views. The latest report replaces the earlier ones, so a
@@ -115,6 +153,8 @@ pub(crate) struct Condition {
     pub complains: bool,
     /// The members that it has given up on reaching in this view.
     pub broken: Seats,
+    /// The members that hold it up, where the protocol needs them all.
+    pub slow: Seats,
     pub coordinator: Option<Seat>,
     /// What is wrong with its disk.
     pub damage: Option<String>,

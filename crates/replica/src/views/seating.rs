@@ -21,9 +21,8 @@ impl Views {
         let is_recorded = self.is_announced
             && version == view.announced
             && self.own().progress.applied.view == view.id;
-        let is_manned = seats.iter().filter(|&seat| fit.contains(seat)).count()
-            >= quorum(seats.len())
-            && seats.iter().all(|seat| view.seats.contains(seat) || fit.contains(seat));
+        let is_manned =
+            (seats & fit).len() >= quorum(seats.len()) && (seats - view.seats - fit).is_empty();
         (version > view.seated && is_recorded && is_manned).then_some(Seating { version, seats })
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use recipe_core::{Index, Seat};
+use recipe_core::audit::IssuedWrite;
+use recipe_core::{Index, Seat, Slot, ViewId};
 
-use super::witness::{Execution, digest};
+use super::witness::{Execution, digest, number};
 use super::{Guarantee, Violation, linearizability};
 use crate::operation::filler;
 use crate::trace::stamp;
@@ -21,6 +22,8 @@ pub(crate) struct Record {
     pub called_at: Duration,
     pub answer: Option<(Duration, Outcome)>,
     pub applied: Option<Applied>,
+    /// On registers: the version that a write was last given.
+    pub issued: Option<(ViewId, Slot)>,
 }
 
 /// The first time that any replica applied a write.
@@ -35,7 +38,7 @@ pub(crate) struct Applied {
 
 impl Record {
     pub fn new(op: Op, seat: Seat, connection: usize, called_at: Duration) -> Self {
-        Record { op, seat, connection, called_at, answer: None, applied: None }
+        Record { op, seat, connection, called_at, answer: None, applied: None, issued: None }
     }
 
     /// When and how it succeeded, if it did.
@@ -46,7 +49,7 @@ impl Record {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Record { op, seat, connection, called_at, answer, applied } = self;
+        let Record { op, seat, connection, called_at, answer, applied, .. } = self;
         write!(f, "{}: connection {connection} to seat {seat} sends {op}", stamp(*called_at))?;
         match answer {
             Some((at, outcome)) => write!(f, ", and gets {outcome} at {}", stamp(*at))?,
@@ -119,6 +122,17 @@ impl History {
         }
     }
 
+    pub fn note_issue(&mut self, write: &IssuedWrite) -> Result<(), Violation> {
+        let operation = number(&write.name);
+        let Some(record) = self.records.get_mut(operation) else { return Ok(()) };
+        record.issued = Some((write.view, write.slot));
+        if record.applied.is_some() {
+            let summary = "a write that had taken effect was sent again".into();
+            return Err(self.violation(Guarantee::ExactlyOnce, summary, &[operation]));
+        }
+        Ok(())
+    }
+
     fn note_write(
         &mut self,
         process: usize,
@@ -184,8 +198,23 @@ impl History {
         }
     }
 
-    pub fn check_linearizable(&self) -> Result<(), Violation> {
-        linearizability::check(&self.records)
+    pub fn check_linearizable(&self, has_registers: bool) -> Result<(), Violation> {
+        linearizability::check(&self.records, has_registers)
+    }
+
+    /// Checks, at rest, that every acknowledged write has been applied.
+    pub fn check_applied(&self) -> Result<(), Violation> {
+        let is_lost = |record: &Record| {
+            let is_acknowledged = record.success().is_some_and(|(_, it)| *it != Outcome::Error);
+            record.op.writes() && is_acknowledged && record.applied.is_none()
+        };
+        self.records.iter().position(is_lost).map_or(Ok(()), |operation| {
+            Err(self.violation(
+                Guarantee::Durable,
+                "an acknowledged write is lost".into(),
+                &[operation],
+            ))
+        })
     }
 
     /// Checks that the last operation, a digest taken at rest, is that of all the applied writes.

@@ -1,4 +1,4 @@
-//! Checks clients' histories with Porcupine, one key at a time.
+//! Checks clients' histories one key at a time, with Porcupine where the protocol has a total order.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use porcupine_rs::{Model, Operation};
 
-use super::{Guarantee, Record, Violation};
+use super::{Guarantee, Record, Violation, register_order};
 use crate::{Op, Outcome};
 
 /// How many operations a report shows.
@@ -79,10 +79,18 @@ fn holds_until(records: &[&Record], until: Duration, window: Window) -> bool {
     porcupine_rs::check_operations(&operations)
 }
 
-pub(super) fn check(records: &[Record]) -> Result<(), Violation> {
+pub(super) fn check(records: &[Record], has_registers: bool) -> Result<(), Violation> {
     let mut by_key: BTreeMap<&str, Vec<&Record>> = BTreeMap::new();
     for (key, record) in records.iter().filter_map(|record| Some((record.op.key()?, record))) {
         by_key.entry(key).or_default().push(record);
+    }
+    if has_registers {
+        return by_key.into_iter().try_for_each(|(key, records)| {
+            let misfit = register_order::first_misfit(&records);
+            let ended =
+                |record: &Record| record.answer.as_ref().map_or(record.called_at, |it| it.0);
+            misfit.map_or(Ok(()), |record| Err(show(key, &records, ended(record))))
+        });
     }
     // Keys that were only ever set have no outcome that could be wrong.
     by_key.retain(|_, records| records.iter().any(|record| !matches!(record.op, Op::Set(..))));
@@ -97,16 +105,22 @@ pub(super) fn check(records: &[Record]) -> Result<(), Violation> {
     }
 }
 
-/// Finds the first reply that no order explains, and the writes that led up to it.
+/// Finds the first reply that no order explains.
 fn explain(key: &str, records: &[&Record]) -> Violation {
     let mut replies: Vec<_> =
         records.iter().filter_map(|&record| Some((record.success()?.0, record))).collect();
     replies.sort_by_key(|&(at, _)| at);
     let (at, _) =
         replies[replies.partition_point(|&(at, _)| holds_until(records, at, Window::Pinned))];
+    show(key, records, at)
+}
+
+/// Shows the reply that came at `at`, and the writes that led up to it.
+fn show(key: &str, records: &[&Record], at: Duration) -> Violation {
     let is_wrong = |record: &Record| record.success().is_some_and(|&(answered, _)| answered == at);
     let has_bearing = |record: &&&Record| {
-        record.called_at <= at && (record.applied.is_some() || is_wrong(record))
+        record.called_at <= at
+            && (record.applied.is_some() || record.issued.is_some() || is_wrong(record))
     };
     let mut evidence: Vec<_> = records.iter().filter(has_bearing).collect();
     evidence.sort_by_key(|record| is_wrong(record));
@@ -125,6 +139,10 @@ mod tests {
 
     use super::super::history::Applied;
     use super::*;
+
+    fn check(records: &[Record]) -> Result<(), Violation> {
+        super::check(records, false)
+    }
 
     fn record(op: Op, called_ms: u64, answered_ms: u64, outcome: Outcome) -> Record {
         let [called_at, answered_at] = [called_ms, answered_ms].map(Duration::from_millis);

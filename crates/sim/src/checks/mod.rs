@@ -2,6 +2,7 @@
 
 mod history;
 mod linearizability;
+mod register_order;
 mod witness;
 
 use std::fmt;

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::mpsc::Sender;
 
 use recipe_core::store::{Contents, Page, StoreError, Writer};
-use recipe_core::{Access, Command, Index, Reply, Service};
+use recipe_core::{Access, Command, Index, Register, Reply, Service};
 use recipe_replica::KeyValue;
 use siphasher::sip::SipHasher13;
 
@@ -23,6 +23,8 @@ pub(crate) struct Execution {
 
 pub(crate) struct Witness {
     pub process: usize,
+    /// Whether the protocol runs on registers, whose store lags and takes no digest in order.
+    pub has_registers: bool,
     pub executions: Sender<Execution>,
 }
 
@@ -35,13 +37,8 @@ pub(super) fn digest<'a>(entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) ->
     })
 }
 
-fn number(word: &[u8]) -> usize {
+pub(super) fn number(word: &[u8]) -> usize {
     str::from_utf8(word).ok().and_then(|word| word.parse().ok()).unwrap_or(usize::MAX)
-}
-
-fn with_inner<T>(command: Command, run: impl FnOnce(Command) -> T) -> T {
-    let bytes = Command::encode(&command.arguments().collect::<Vec<_>>());
-    run(Command::all_in(&bytes).next().expect("it was just encoded"))
 }
 
 impl Witness {
@@ -54,40 +51,46 @@ impl Witness {
 
 impl Service for Witness {
     fn access(&self, command: Command) -> Access {
-        with_inner(command, |inner| match inner.name() {
+        match command.subcommand().name() {
             b"FILL" => Access::Write,
+            b"DIGEST" if self.has_registers => Access::None,
             b"DIGEST" => Access::Read,
-            _ => KeyValue.access(inner),
-        })
+            _ => KeyValue.access(command.subcommand()),
+        }
     }
 
     fn read(&self, command: Command, store: &Contents, reply: Reply) -> Result<(), StoreError> {
-        self.note(command, None);
-        with_inner(command, |inner| {
-            if !inner.is("DIGEST") {
-                return KeyValue.read(inner, store, reply);
-            }
-            let opened = store
-                .pages()
-                .flat_map(Page::entries)
-                .map(|(key, value)| Ok((key, value.to_vec()?)));
-            let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
-            reply.integer(digest(entries.iter().map(|(key, value)| (*key, &value[..]))));
-            Ok(())
-        })
+        if !self.has_registers {
+            self.note(command, None);
+        }
+        if !command.subcommand().is("DIGEST") {
+            return KeyValue.read(command.subcommand(), store, reply);
+        }
+        let opened =
+            store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
+        let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
+        reply.integer(digest(entries.iter().map(|(key, value)| (*key, &value[..]))));
+        Ok(())
     }
 
     fn write(&self, command: Command, store: &mut Writer, reply: Reply) -> Result<(), StoreError> {
         self.note(command, Some(store.version()));
-        with_inner(command, |inner| match inner.exactly().filter(|_| inner.is("FILL")) {
-            Some([count]) => {
-                (0..number(count))
-                    .map(filler)
-                    .try_for_each(|key| store.set(key.as_bytes(), key.as_bytes()))?;
-                reply.status("OK");
-                Ok(())
-            }
-            None => KeyValue.write(inner, store, reply),
-        })
+        let inner = command.subcommand();
+        let Some([count]) = inner.exactly().filter(|_| inner.is("FILL")) else {
+            return KeyValue.write(inner, store, reply);
+        };
+        (0..number(count))
+            .map(filler)
+            .try_for_each(|key| store.set(key.as_bytes(), key.as_bytes()))?;
+        reply.status("OK");
+        Ok(())
+    }
+
+    fn register<'a>(&self, command: Command<'a>) -> Option<Register<'a>> {
+        match command.subcommand() {
+            // Nothing reads the fillers, so they may as well appear when this write settles.
+            inner if inner.is("FILL") => Some(Register::Set(inner.name(), b"")),
+            inner => KeyValue.register(inner),
+        }
     }
 }

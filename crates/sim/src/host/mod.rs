@@ -4,6 +4,7 @@ mod clock;
 mod disk;
 mod memory;
 mod network;
+mod platform;
 
 pub use self::clock::ClockRate;
 pub(crate) use self::clock::HostClock;
@@ -11,3 +12,4 @@ pub use self::disk::Disk;
 pub(crate) use self::memory::HostMemory;
 pub(crate) use self::network::{Endpoint, Network, Packet};
 pub use self::network::{Frame, Lane, Weather};
+pub(crate) use self::platform::{SimulatedPlatform, TrueTime};

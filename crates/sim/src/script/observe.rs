@@ -36,6 +36,13 @@ impl Cluster {
         views.iter().all(|view| view.is_some() && *view == views[0])
     }
 
+    /// Whether every seat is active, and has no record or write to a register outside its log. Only
+    /// then do [`Op::Digest`](crate::Op::Digest) and a status's counts take in all writes to registers.
+    pub fn is_at_rest(&self) -> bool {
+        let is_settled = |seat| self.status(seat).is_some_and(|status| status.unsettled_bytes == 0);
+        self.is_all_active() && self.chartered_seats().iter().all(is_settled)
+    }
+
     /// A line on each running process.
     pub fn describe(&self) -> Vec<String> {
         let describe = |running: &Running| match &running.machine {

@@ -5,7 +5,29 @@ mod planted_bugs;
 #[cfg(debug_assertions)]
 mod shield;
 
+use recipe_sim::conformance;
+
 #[test]
 fn raft_conforms() {
-    recipe_sim::conformance::<recipe_raft::Raft>();
+    conformance::<recipe_raft::Raft>();
+}
+
+#[test]
+fn abd_conforms() {
+    conformance::<recipe_abd::Abd>();
+}
+
+#[test]
+fn chain_conforms() {
+    conformance::<recipe_chain::Chain>();
+}
+
+#[test]
+fn allconcur_conforms() {
+    conformance::<recipe_allconcur::AllConcur>();
+}
+
+#[test]
+fn a_chain_whose_members_all_hold_the_lease_conforms() {
+    conformance::<recipe_simulation_tests::reads_anywhere::Chain>();
 }

@@ -3,7 +3,7 @@
 //! The ignored `margin` tests list every seed that catches each. Run them after changing the plans.
 
 use recipe_core::ProtocolKind;
-use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, run};
+use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, run, run_with};
 use recipe_simulation_tests as mutants;
 
 /// Fewer catches than this are luck, which the next change to the plans would lose.
@@ -40,7 +40,19 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
     run(ProtocolKind::of::<P>(), seed)
 }
 
+/// Some clocks stand still, and the others run twice as fast as they should.
+fn with_broken_clocks<P: recipe_core::Protocol>(seed: u64) -> Run {
+    run_with(ProtocolKind::of::<P>(), seed, |settings| settings.trusted_clock = Some(100))
+}
+
 planted! {
+    abd_without_write_back: mutant::<mutants::never_writes_back::Abd> => Linearizable;
+    abd_without_a_query_before_a_write: mutant::<mutants::ignores_counters::Abd> => Linearizable;
+    a_chain_that_acknowledges_at_the_head:
+        mutant::<mutants::acknowledges_at_the_head::Chain> => Linearizable;
+    allconcur_applying_a_round_early: mutant::<mutants::applies_early::AllConcur> => Linearizable;
+    a_leaders_clock_that_breaks_its_bound: with_broken_clocks::<recipe_raft::Raft> => Linearizable;
+    a_tails_clock_that_breaks_its_bound: with_broken_clocks::<recipe_chain::Chain> => Linearizable;
     a_commit_without_a_quorum: mutant::<mutants::commits_without_quorum::Raft> => Linearizable;
     a_vote_given_twice: mutant::<mutants::votes_twice::Raft> => Linearizable;
     an_old_term_commit: mutant::<mutants::commits_old_terms::Raft> => Linearizable;
@@ -58,7 +70,12 @@ mod framework {
         move |seed| fault.dangerous_plant(|| mutant::<recipe_raft::Raft>(seed))
     }
 
+    fn abd_without_handover(seed: u64) -> Run {
+        Fault::NoHandover.dangerous_plant(|| mutant::<recipe_abd::Abd>(seed))
+    }
+
     planted! {
+        a_view_that_leaves_records_behind: abd_without_handover => Linearizable;
         an_acknowledgement_before_the_sync: raft_with(Fault::AckBeforeSync) => Durable;
         no_deduplication: raft_with(Fault::NoDeduplication) => ExactlyOnce;
         a_vote_after_a_restart: raft_with(Fault::VoteAfterRestart) => Linearizable;

@@ -4,7 +4,7 @@ mod files;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use recipe_core::{Entropy, Seat};
 use recipe_replica::Charter;
@@ -47,6 +47,9 @@ pub struct Options {
     /// What attests the replicas [default, on loopback only: software]
     #[arg(long)]
     platform: Option<String>,
+    /// Trust the platform's clock, so that the holder of a lease reads without asking its peers
+    #[arg(long)]
+    trusted_clock: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -99,6 +102,16 @@ impl Options {
             None => protocols.default_kind()?,
         };
         let platform = recipe_attestation::platform(self.platform_name()?)?;
+        if self.trusted_clock {
+            ensure!(
+                protocol.leases(),
+                "{} has no leases, so a trusted clock would change nothing; leave out --trusted-clock",
+                protocol.name()
+            );
+            platform
+                .require_clock()
+                .map_err(|error| anyhow!("{error}; leave out --trusted-clock"))?;
+        }
         let (count, entropy) = (self.seat_count()?, &mut Entropy::from_system());
         let durability = self.durability.unwrap_or_default();
         let secrets = owner::Founding {
@@ -106,6 +119,7 @@ impl Options {
             platform: platform.name(),
             seats: count,
             durability: durability.into(),
+            trusts_clock: self.trusted_clock,
             certificate_keys: Default::default(),
         }
         .found(entropy)?;
@@ -120,6 +134,7 @@ impl Options {
             protocol: protocol.name().into(),
             platform: platform.name().into(),
             durability,
+            trusted_clock: self.trusted_clock,
             charter_version: secrets.charter.charter().version,
             seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
         };
@@ -136,6 +151,7 @@ impl Options {
             ("--protocol", self.protocol.as_ref().map(|name| *name == config.protocol)),
             ("--platform", self.platform.as_ref().map(|name| *name == config.platform)),
             ("--durability", self.durability.map(|kind| kind == config.durability)),
+            ("--trusted-clock", self.trusted_clock.then_some(config.trusted_clock)),
             ("--nodes", self.nodes.map(|count| count == config.seats.len())),
             ("--hosts", self.hosts.as_ref().map(has_hosts)),
             ("--base-port", self.base_port.map(has_base_port)),

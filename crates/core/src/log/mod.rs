@@ -3,12 +3,17 @@
 //! Protocols use it through their [`Context`](crate::Context). The [`Log`] itself is for the
 //! replica, which journals, applies, trims and transfers it.
 
+mod records;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::fmt;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub use self::records::{Notebook, Records};
 use crate::{Position, ViewId};
 
 /// An entry's place in a log, counted from 1.
@@ -16,6 +21,13 @@ pub type Index = u64;
 
 /// Orders entries that compete for one index, as Raft's term or Paxos's ballot does.
 pub type Rank = u64;
+
+/// The highest rank or slot that a protocol may use. Those above it mark a handover's entries.
+pub const MAX_RANK: Rank = (0xff << 56) - 1;
+
+/// Numbers what a protocol with records of its own decides, from 1. A decided slot is an entry of
+/// the log, with the slot as its rank.
+pub type Slot = u64;
 
 /// Clients' requests, opaque to a protocol and cheap to clone. The default batch does nothing.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -78,7 +90,14 @@ impl Suffix {
 #[error("the entries do not continue this log")]
 pub struct Mismatch;
 
-struct Slot {
+/// A point in what a replica has to make durable.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    index: Index,
+    records: u64,
+}
+
+struct Held {
     view: ViewId,
     entry: Entry,
     /// The weight of all entries before it, so that any range is weighed in one step.
@@ -89,18 +108,65 @@ struct Slot {
 #[derive(Default)]
 pub struct Log {
     base: Position,
-    slots: VecDeque<Slot>,
+    held: VecDeque<Held>,
     committed: Index,
     /// The last entry that was handed to the disk.
     written: Index,
     synced: Index,
+    notebook: Notebook,
 }
 
 impl Log {
-    /// An empty log that goes on from `base`, up to which all is committed. None of it counts as
-    /// synced until the next [`finish_write`](Self::finish_write).
-    pub fn after(base: Position) -> Self {
-        Log { base, committed: base.index, written: base.index, ..Log::default() }
+    /// Drops all entries, and goes on from `base`, up to which all is committed. None of it counts
+    /// as synced until the next [`finish_write`](Self::finish_write).
+    pub fn jump_to(&mut self, base: Position) {
+        let mut notebook = std::mem::take(&mut self.notebook);
+        notebook.forget_behind(base);
+        *self =
+            Log { base, committed: base.index, written: base.index, notebook, ..Log::default() };
+    }
+
+    /// This replica's records for slots beyond the log.
+    pub fn notebook(&self) -> &Notebook {
+        &self.notebook
+    }
+
+    /// Adds a record, unless the log has passed its slot.
+    pub fn record(&mut self, view: ViewId, slot: Slot, record: Bytes) {
+        self.notebook.add(view, slot, record);
+        self.notebook.forget_behind(self.end());
+    }
+
+    /// Adds records that were read from the disk.
+    pub fn restore(&mut self, Records { view, records }: Records) {
+        records.into_iter().for_each(|(slot, record)| self.record(view, slot, record));
+    }
+
+    pub(crate) fn decide(&mut self, view: ViewId, slot: Slot, batch: Batch) {
+        self.committed = self.append(view, Entry { rank: slot, batch });
+    }
+
+    /// Adds a handover's entries. An empty one follows, so that the log always ends in a handover.
+    pub(crate) fn hand_over(&mut self, attempt: u64, batches: impl Iterator<Item = Batch>) {
+        let (view, rank) = (self.end().view, (MAX_RANK + 1).saturating_add(attempt));
+        for batch in batches.chain([Batch::default()]) {
+            self.append(view, Entry { rank, batch });
+        }
+    }
+
+    /// The entries up to `index`, and all records so far.
+    pub(crate) fn mark(&self, index: Index) -> Mark {
+        Mark { index, records: self.notebook.made }
+    }
+
+    /// A mark on entries that were since cut stands for what is left of the log.
+    pub(crate) fn is_synced(&self, mark: Mark) -> bool {
+        mark.index.min(self.last_index()) <= self.synced && mark.records <= self.notebook.synced
+    }
+
+    /// Whether all entries and records are on this replica's disk.
+    pub fn is_all_synced(&self) -> bool {
+        self.is_synced(self.mark(self.last_index()))
     }
 
     /// The position before the first entry that is still held.
@@ -110,7 +176,7 @@ impl Log {
 
     /// The index of the last entry.
     pub fn last_index(&self) -> Index {
-        self.base.index + self.slots.len() as u64
+        self.base.index + self.held.len() as u64
     }
 
     /// The position of the last entry.
@@ -128,34 +194,38 @@ impl Log {
         self.synced
     }
 
-    fn slot(&self, index: Index) -> Option<&Slot> {
-        self.slots.get(usize::try_from(index.checked_sub(self.base.index + 1)?).ok()?)
+    fn get(&self, index: Index) -> Option<&Held> {
+        self.held.get(usize::try_from(index.checked_sub(self.base.index + 1)?).ok()?)
     }
 
     /// The entry at `index`, if it is held.
     pub fn entry(&self, index: Index) -> Option<&Entry> {
-        self.slot(index).map(|slot| &slot.entry)
+        self.get(index).map(|held| &held.entry)
     }
 
     /// The position at `index`, if it is held or is the base.
     pub fn position(&self, index: Index) -> Option<Position> {
         let held =
-            self.slot(index).map(|slot| Position { view: slot.view, rank: slot.entry.rank, index });
+            self.get(index).map(|held| Position { view: held.view, rank: held.entry.rank, index });
         held.or((index == self.base.index).then_some(self.base))
     }
 
-    /// Whether this log runs through `position`, as far as it can still tell.
+    /// Whether this log runs through `position`, as far as it can still tell. A handover repeats
+    /// every slot that any member has decided, so there the two are the same entry.
     pub fn holds(&self, position: Position) -> bool {
-        self.position(position.index) == Some(position)
+        self.position(position.index).is_some_and(|own| {
+            own == position
+                || own.view == position.view && own.is_handover() != position.is_handover()
+        })
     }
 
     fn total_weight(&self) -> u64 {
-        self.slots.back().map_or(0, |last| last.weight_before + last.entry.weight() as u64)
+        self.held.back().map_or(0, |last| last.weight_before + last.entry.weight() as u64)
     }
 
     /// The [weight](Entry::weight) of the entries after `index` that are held.
     pub fn weight_after(&self, index: Index) -> u64 {
-        let first = self.slot(index.max(self.base.index).saturating_add(1));
+        let first = self.get(index.max(self.base.index).saturating_add(1));
         first.map_or(0, |first| self.total_weight() - first.weight_before)
     }
 
@@ -164,17 +234,18 @@ impl Log {
     pub fn suffix(&self, index: Index, max_weight: usize) -> Option<Suffix> {
         let after = self.position(index)?;
         let mut weight = 0;
-        let slots = self.slots.range((index - self.base.index) as usize..).take_while(|slot| {
+        let held = self.held.range((index - self.base.index) as usize..).take_while(|held| {
             let first = weight == 0;
-            weight += slot.entry.weight();
+            weight += held.entry.weight();
             first || weight <= max_weight
         });
-        Some(Suffix { after, entries: slots.map(|slot| (slot.view, slot.entry.clone())).collect() })
+        Some(Suffix { after, entries: held.map(|held| (held.view, held.entry.clone())).collect() })
     }
 
     /// Adds an entry at the end.
     pub fn append(&mut self, view: ViewId, entry: Entry) -> Index {
-        self.slots.push_back(Slot { view, entry, weight_before: self.total_weight() });
+        self.held.push_back(Held { view, entry, weight_before: self.total_weight() });
+        self.notebook.forget_behind(self.end());
         self.last_index()
     }
 
@@ -183,7 +254,7 @@ impl Log {
         if index < self.committed {
             return Err(Mismatch);
         }
-        self.slots.truncate((index - self.base.index) as usize);
+        self.held.truncate((index - self.base.index) as usize);
         self.written = self.written.min(index);
         self.synced = self.synced.min(index);
         Ok(())
@@ -213,27 +284,36 @@ impl Log {
         Ok(())
     }
 
-    /// The next entries for the disk, if there are any. Only one write may be under way.
-    pub fn start_write(&mut self, max_weight: usize) -> Option<Suffix> {
-        let suffix = self.suffix(self.written, max_weight).filter(|run| !run.entries.is_empty())?;
+    /// The next entries and records for the disk, if there are any. Only one write may be under way.
+    pub fn start_write(&mut self, max_weight: usize) -> Option<(Suffix, Records)> {
+        if self.written == self.last_index() && !self.notebook.has_unwritten() {
+            return None;
+        }
+        let mut suffix = self.suffix(self.written, max_weight)?;
+        // Half a handover on a disk would pass for a whole one.
+        if suffix.end().is_handover() {
+            suffix = self.suffix(self.written, usize::MAX)?;
+        }
         self.written = suffix.end().index;
-        Some(suffix)
+        Some((suffix, self.notebook.start_write()))
     }
 
-    /// Counts all entries as handed to the disk, by some other way than [`start_write`](Self::start_write).
+    /// Counts everything as handed to the disk, by some other way than [`start_write`](Self::start_write).
     pub fn start_writing_all(&mut self) {
         self.written = self.last_index();
+        self.notebook.start_write();
     }
 
     /// The write that was under way is synced.
     pub fn finish_write(&mut self) {
         self.synced = self.written;
+        self.notebook.finish_write();
     }
 
     /// Forgets the entries up to `index`, as far as they are committed and written.
     pub fn trim(&mut self, index: Index) {
         if let Some(base) = self.position(index.min(self.committed).min(self.written)) {
-            self.slots.drain(..(base.index - self.base.index) as usize);
+            self.held.drain(..(base.index - self.base.index) as usize);
             self.base = base;
         }
     }
@@ -241,70 +321,7 @@ impl Log {
     /// The lowest index after which the entries weigh at most `max_weight`.
     pub fn index_within(&self, max_weight: u64) -> Index {
         let total = self.total_weight();
-        let excess = self.slots.partition_point(|slot| total - slot.weight_before > max_weight);
+        let excess = self.held.partition_point(|held| total - held.weight_before > max_weight);
         self.base.index + excess as u64
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn log_of(ranks: &[Rank]) -> Log {
-        let mut log = Log::default();
-        for &rank in ranks {
-            log.append(ViewId::default(), Entry { rank, batch: Batch::default() });
-        }
-        log
-    }
-
-    fn ranks(log: &Log) -> Vec<Rank> {
-        log.slots.iter().map(|slot| slot.entry.rank).collect()
-    }
-
-    fn run(ranks: &[Rank], after: Index) -> Suffix {
-        log_of(ranks).suffix(after, usize::MAX).unwrap()
-    }
-
-    #[test]
-    fn merging_cuts_only_on_a_conflict() {
-        let mut log = log_of(&[1, 1, 2, 2]);
-        log.merge(run(&[1, 1], 0)).unwrap();
-        assert_eq!(ranks(&log), [1, 1, 2, 2]);
-        log.merge(run(&[1, 1, 3], 1)).unwrap();
-        assert_eq!(ranks(&log), [1, 1, 3]);
-        assert_eq!(log.merge(run(&[1, 1, 4, 4], 3)), Err(Mismatch));
-        assert_eq!(log.merge(run(&[1, 1, 3, 3, 3], 4)), Err(Mismatch));
-    }
-
-    #[test]
-    fn committed_entries_are_never_cut() {
-        let mut log = log_of(&[1, 1]);
-        assert_eq!(log.commit(3), Err(Mismatch));
-        log.commit(2).unwrap();
-        assert_eq!(log.merge(run(&[1, 2], 1)), Err(Mismatch));
-        assert_eq!(ranks(&log), [1, 1]);
-    }
-
-    #[test]
-    fn entries_that_replace_others_during_a_write_are_not_synced_by_it() {
-        let mut log = log_of(&[1, 1, 1]);
-        log.start_write(usize::MAX).unwrap();
-        log.merge(run(&[1, 2, 2], 1)).unwrap();
-        log.finish_write();
-        assert_eq!(log.synced(), 1);
-        assert_eq!(log.start_write(usize::MAX), Some(run(&[1, 2, 2], 1)));
-    }
-
-    #[test]
-    fn trimming_keeps_what_is_uncommitted_or_unwritten() {
-        let mut log = log_of(&[1, 2, 3, 4]);
-        log.commit(3).unwrap();
-        log.start_write(128).unwrap();
-        log.trim(4);
-        assert_eq!((log.base().rank, ranks(&log)), (2, vec![3, 4]));
-        assert_eq!((log.weight_after(0), log.weight_after(3), log.index_within(64)), (128, 64, 3));
-        log.merge(run(&[1, 2, 3, 4, 5], 0)).unwrap();
-        assert_eq!(ranks(&log), [3, 4, 5]);
     }
 }

@@ -1,0 +1,88 @@
+//! Registers: the ready-made storage for protocols that order each key by itself, such as ABD.
+//!
+//! Each key holds the [`Write`] with the highest [`Version`] that this member has been given. A
+//! protocol that declares [`REGISTERS`](crate::Protocol::REGISTERS) coordinates its own replica's
+//! requests: it learns what it needs from the other members, [runs](Registers::run) the request,
+//! spreads the result, and [answers](Registers::answer).
+//!
+//! In the background, writes that every member has synced are *settled*: they move to the log in
+//! the order of their versions, and from there to the store. So only recent writes have versions, a
+//! deleted key leaves nothing behind, and a new view takes over only what had not settled. No
+//! request waits for this.
+
+mod encoding;
+mod settling;
+mod table;
+
+pub use self::encoding::{Keys, RequestWriter, Update, Version, Write, Written};
+pub(crate) use self::settling::handover;
+pub use self::table::Outcome;
+pub(crate) use self::table::Table;
+use crate::Batch;
+use crate::log::Log;
+use crate::runtime::Stage;
+
+/// The part of a version that a writer chooses.
+pub type Counter = u64;
+
+/// One member's registers, from [`Context::registers`](crate::Context::registers).
+///
+/// Whatever is stored is durable: [`send`](crate::Context::send) waits until it is synced.
+///
+/// # Duties
+/// - Every [`Update`] goes to every peer, in the order in which they were made.
+/// - Before a request is answered, a quorum has synced its update, and each value that it read or a
+///   later one. Where the protocol has to send such values, they go before or with the update.
+pub struct Registers<'a> {
+    pub(crate) stage: &'a mut Stage,
+    pub(crate) log: &'a mut Log,
+}
+
+impl Registers<'_> {
+    /// The keys that a request reads.
+    pub fn keys(&self, request: &Batch) -> Keys {
+        encoding::Request::read(request).keys
+    }
+
+    /// The highest counter of any write that this member has stored.
+    pub fn counter(&self) -> Counter {
+        self.stage.registers.settling.counter()
+    }
+
+    /// The version of a key here.
+    #[inline]
+    pub fn version(&self, key: &[u8]) -> Version {
+        self.latest(key).map_or(self.stage.registers.settled, Write::version)
+    }
+
+    /// The last write to a key. `None` if it has settled, so that every member has it already.
+    #[inline]
+    pub fn latest(&self, key: &[u8]) -> Option<&Write> {
+        self.stage.registers.latest(key)
+    }
+
+    /// Stores a write, unless its key has a later one.
+    pub fn store(&mut self, write: Write) {
+        self.stage.registers.store(write, self.log);
+    }
+
+    /// Stores all the writes of another member's request.
+    pub fn store_update(&mut self, update: Update) {
+        self.stage.registers.store_update(update, self.log);
+    }
+
+    /// Runs a request on the registers as they stand. Its replies are kept until it is
+    /// [answered](Self::answer). If it writes, its versions have a counter above `above` and above
+    /// any here; they are stored here, and returned for the other members.
+    pub fn run(&mut self, request: &Batch, above: Counter) -> Option<Update> {
+        let outcome = self.stage.registers.run(request, above, self.log);
+        outcome.inspect_err(|&breach| self.stage.breach(breach)).ok()?
+    }
+
+    /// Sends a request's replies to its clients.
+    pub fn answer(&mut self, request: &Batch) {
+        if let Err(breach) = self.stage.registers.answer(request) {
+            self.stage.breach(breach);
+        }
+    }
+}

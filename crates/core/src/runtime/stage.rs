@@ -1,0 +1,138 @@
+//! What a [`Context`](crate::Context) works on, besides the log.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::flood::Flood;
+use super::post::{Post, encode, tag};
+use super::probe::Probes;
+use super::{Breach, Cast, ProtocolKind};
+use crate::lease::Lease;
+use crate::log::{Log, Mark};
+use crate::registers::Table;
+use crate::shield::Verified;
+use crate::{Entropy, Index, Seat, Seats, Service};
+
+/// Where a protocol keeps what has to be durable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Storage {
+    Log,
+    Records,
+    Registers,
+}
+
+pub(crate) struct Stage {
+    pub cast: Cast,
+    /// The index in the whole log that the protocol knows as 0.
+    pub origin: Index,
+    pub now: Duration,
+    pub entropy: Entropy,
+    pub coordinator: Option<Seat>,
+    pub coordinator_changed: bool,
+    pub defers_requests: bool,
+    pub lease: Lease,
+    pub post: Post,
+    pub flood: Flood,
+    pub registers: Table,
+    pub(super) probes: Probes,
+    storage: Option<Storage>,
+    pub(super) breach: Option<Breach>,
+}
+
+impl Stage {
+    pub(super) fn new(
+        kind: ProtocolKind,
+        cast: Cast,
+        service: Option<Arc<dyn Service>>,
+        now: Duration,
+        mut entropy: Entropy,
+        log: &Log,
+    ) -> Self {
+        let peers = cast.members.without(cast.me);
+        let mut post = Post::default();
+        post.room.fill(cast.message_bytes);
+        let hash_key = if kind.registers { entropy.bytes() } else { Default::default() };
+        Stage {
+            cast,
+            origin: log.last_index(),
+            now,
+            entropy,
+            coordinator: Some(if kind.registers { cast.me } else { cast.coordinator }),
+            coordinator_changed: true,
+            defers_requests: false,
+            lease: Lease::new(cast.me),
+            post,
+            flood: Flood::new(cast.me, cast.view, peers),
+            registers: Table::new(&cast, service, &hash_key),
+            probes: Probes::of(if kind.needs_all { peers } else { Seats::default() }),
+            storage: kind.registers.then_some(Storage::Registers),
+            breach: None,
+        }
+    }
+
+    pub fn breach(&mut self, breach: Breach) {
+        self.breach.get_or_insert(breach);
+    }
+
+    /// Returns whether the protocol may use this storage.
+    pub fn choose(&mut self, storage: Storage) -> bool {
+        if storage != Storage::Registers {
+            self.storage.get_or_insert(storage);
+        }
+        if self.storage != Some(storage) {
+            self.breach(Breach::MixedStorage);
+        }
+        self.storage == Some(storage)
+    }
+
+    /// What has to be synced before a message may claim that all so far is durable. A decided entry
+    /// is durable already, in the records that decided it.
+    pub fn mark(&self, log: &Log) -> Mark {
+        log.mark(if self.storage == Some(Storage::Log) { log.last_index() } else { self.origin })
+    }
+
+    /// Handles what is not the protocol's own message, and returns any that a group frame brought.
+    pub(super) fn handle_other(
+        &mut self,
+        from: Seat,
+        message: &[u8],
+        log: &Log,
+    ) -> Option<(Seat, Verified)> {
+        match *message.first()? {
+            tag::GROUP_FRAME => return self.flood.handle_frame(from, message, &mut self.post),
+            tag::GROUP_KEY => self.flood.handle_key(from, message, &mut self.post),
+            tag::PROBE => {
+                let echo = Bytes::from_static(&[tag::ECHO]);
+                self.post.send(from.into(), &echo, Some(self.mark(log)));
+            }
+            tag::ECHO => self.probes.handle_echo(from, self.now),
+            tag::SETTLING => {
+                self.registers.settling.handle(from, postcard::from_bytes(&message[1..]).ok()?)
+            }
+            _ => {}
+        }
+        None
+    }
+
+    pub(super) fn tick(&mut self, now: Duration, log: &Log) {
+        self.now = now;
+        self.post.send(self.probes.take_due(now), &Bytes::from_static(&[tag::PROBE]), None);
+        self.tell_progress(log);
+    }
+
+    /// Settling has no hurry, and waits for the next tick unless much has piled up.
+    pub(super) fn flush(&mut self, log: &Log) {
+        if log.notebook().weight() >= self.cast.unsettled_bytes as u64 {
+            self.tell_progress(log);
+        }
+    }
+
+    fn tell_progress(&mut self, log: &Log) {
+        if let Some(progress) = self.registers.settling.take_news() {
+            let message = encode(&[tag::SETTLING], &progress).expect("it is plain data");
+            self.post.send(self.cast.members, &message, Some(self.mark(log)));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Choosing members for a protocol that needs them all, when some hold the others up.
+//!
+//! Nobody can tell which end of a slow way is to blame, so the two seats are kept apart for a while.
+//! Honest seats have no feuds among themselves, and each stall adds one with a hostile seat, so the
+//! search ends. Only liveness rests on this.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_core::{Seat, Seats};
+
+use super::health::Backoff;
+use super::{View, Views};
+
+const FIRST_FEUD: Duration = Duration::from_millis(500);
+const LONGEST_FEUD: Duration = Duration::from_secs(32);
+
+/// Each is two seats, the lower first.
+pub(super) type Feuds = BTreeMap<(Seat, Seat), Backoff>;
+
+/// The largest set of at least `quorum` candidates that holds no whole pair.
+fn peaceful(candidates: Seats, pairs: &[Seats], quorum: usize) -> Option<Seats> {
+    let Some(pair) = pairs.iter().find(|&&pair| pair & candidates == pair) else {
+        return Some(candidates).filter(|_| candidates.len() >= quorum);
+    };
+    let rest = pair.iter().filter(|_| candidates.len() > quorum);
+    rest.filter_map(|seat| peaceful(candidates.without(seat), pairs, quorum))
+        .max_by_key(|it| it.len())
+}
+
+impl Views {
+    /// The pairs of members that have held each other up, if anyone complains.
+    fn quarrels(&self, view: &View) -> Vec<(Seat, Seat)> {
+        let conditions = || self.voters(view).map(|(seat, heard)| (seat, &heard.report.condition));
+        let counts = self.needs_all && conditions().any(|(_, condition)| condition.complains);
+        let pairs = conditions().filter(|_| counts).flat_map(|(seat, condition)| {
+            let accused = (condition.slow | condition.broken).iter();
+            accused.map(move |other| (seat.min(other), seat.max(other)))
+        });
+        let mut pairs: Vec<_> = pairs.collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+        pairs
+    }
+
+    fn lasting_feuds(&self) -> impl Iterator<Item = (Seat, Seat)> {
+        self.feuds.iter().filter(|(_, feud)| feud.lasts(self.now)).map(|(&pair, _)| pair)
+    }
+
+    pub(super) fn note_feuds(&mut self) {
+        for pair in self.view().map(|view| self.quarrels(view)).unwrap_or_default() {
+            self.feuds.entry(pair).or_default().strike(self.now, FIRST_FEUD..=LONGEST_FEUD);
+        }
+    }
+
+    pub(super) fn has_feud(&self, seat: Seat, with: Seats) -> bool {
+        self.lasting_feuds()
+            .any(|(a, b)| a == seat && with.contains(b) || b == seat && with.contains(a))
+    }
+
+    /// The most of the `fit` seats that get on, with `spares` if they are too few. Where feuds leave
+    /// no quorum, the old ones are overlooked first.
+    pub(super) fn keep_peace(
+        &self,
+        view: &View,
+        fit: Seats,
+        spares: Seats,
+        quorum: usize,
+    ) -> Seats {
+        let as_set = |(a, b)| Seats::from_iter([a, b]);
+        let new: Vec<_> = self.quarrels(view).into_iter().map(as_set).collect();
+        let all: Vec<_> = self.lasting_feuds().map(as_set).chain(new.iter().copied()).collect();
+        let attempts = [(fit, &all), (fit | spares, &all), (fit, &new), (fit | spares, &new)];
+        attempts
+            .into_iter()
+            .find_map(|(seats, pairs)| peaceful(seats, pairs, quorum))
+            .unwrap_or(fit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(seats: usize, pairs: &[[u8; 2]]) -> Option<Vec<u8>> {
+        let set = |pair: &[u8; 2]| pair.iter().map(|&it| Seat::try_from(it).unwrap()).collect();
+        let pairs: Vec<Seats> = pairs.iter().map(set).collect();
+        let kept = peaceful(Seat::all(seats).collect(), &pairs, recipe_core::quorum(seats))?;
+        Some(kept.iter().map(Seat::number).collect())
+    }
+
+    #[test]
+    fn as_few_seats_as_possible_are_left_out() {
+        assert_eq!(kept(3, &[]), Some(vec![1, 2, 3]));
+        assert_eq!(kept(3, &[[1, 2], [1, 3]]), Some(vec![2, 3]));
+        assert_eq!(kept(5, &[[1, 3], [2, 3], [3, 5]]), Some(vec![1, 2, 4, 5]));
+        assert_eq!(kept(5, &[[1, 3], [1, 4], [2, 4], [2, 5], [1, 5]]), Some(vec![3, 4, 5]));
+        assert_eq!(kept(3, &[[1, 2], [1, 3], [2, 3]]), None);
+    }
+}
