@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn log_of(ranks: &[Rank]) -> Log {

@@ -92,9 +92,8 @@ impl Steward {
                 .find(|&seat| !old.seats.contains(seat))
                 .map_or(Ok(()), |seat| Err(AmendmentError::NoSuchSeat(seat)))
         };
-        let is_majority = |serving: Seats, seats: Seats| {
-            serving.iter().filter(|&seat| seats.contains(seat)).count() >= quorum(seats.len())
-        };
+        let is_majority =
+            |serving: Seats, seats: Seats| (serving & seats).len() >= quorum(seats.len());
 
         let (ticketed, keeps_quorum) = match amendment {
             Amendment::Add(seats) => {
@@ -106,12 +105,12 @@ impl Steward {
             }
             Amendment::Remove(seats) => {
                 existing(seats)?;
-                charter.seats = seats.iter().fold(old.seats, Seats::without);
+                charter.seats = old.seats - seats;
                 (Seats::default(), is_majority(serving, charter.seats))
             }
             Amendment::Replace(seat) => {
-                existing(Seats::from_iter([seat]))?;
-                (Seats::from_iter([seat]), is_majority(serving.without(seat), view.seats))
+                existing(Seats::from(seat))?;
+                (Seats::from(seat), is_majority(serving.without(seat), view.seats))
             }
             Amendment::RotateKeys if old.durability == Durability::Memory => {
                 return Err(AmendmentError::WouldLoseData);

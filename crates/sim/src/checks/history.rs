@@ -22,8 +22,8 @@ pub(crate) struct Record {
     pub called_at: Duration,
     pub answer: Option<(Duration, Outcome)>,
     pub applied: Option<Applied>,
-    /// On registers: the version that a write was last given.
-    pub issued: Option<(ViewId, Slot)>,
+    /// On registers: the slot that a write was last given, and its turn among all writes.
+    pub issued: Option<(ViewId, Slot, usize)>,
 }
 
 /// The first time that any replica applied a write.
@@ -63,6 +63,7 @@ impl fmt::Display for Record {
 pub(crate) struct History {
     pub records: Vec<Record>,
     pub cold_starts: u64,
+    issues: usize,
     /// When the latest execution happened.
     executed_at: Duration,
     /// The operations in each entry, in order.
@@ -125,7 +126,8 @@ impl History {
     pub fn note_issue(&mut self, write: &IssuedWrite) -> Result<(), Violation> {
         let operation = number(&write.name);
         let Some(record) = self.records.get_mut(operation) else { return Ok(()) };
-        record.issued = Some((write.view, write.slot));
+        self.issues += 1;
+        record.issued = Some((write.view, write.slot, self.issues));
         if record.applied.is_some() {
             let summary = "a write that had taken effect was sent again".into();
             return Err(self.violation(Guarantee::ExactlyOnce, summary, &[operation]));

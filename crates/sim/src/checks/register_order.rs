@@ -67,7 +67,7 @@ mod tests {
             &(Op, _, _, Outcome, Option<u64>),
         )| Record {
             answer: Some((Duration::from_millis(*ended), outcome.clone())),
-            issued: slot.map(|slot| (ViewId::default(), slot)),
+            issued: slot.map(|slot| (ViewId::default(), slot, 0)),
             ..Record::new(
                 op.clone(),
                 Seat::try_from(1).unwrap(),

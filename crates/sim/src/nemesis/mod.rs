@@ -107,13 +107,14 @@ impl Nemesis {
             }
         }
         cluster.restart_stopped();
-        // A change that was lost with the owner's directory has to be made again.
+        // An old copy of the owner's directory can learn of a change only from the seats that it knows.
         let directory = &cluster.directory;
         let kept_by = |seat: &Seat| {
             directory.hosts.get(seat).is_some_and(|files| files.charter == directory.latest)
         };
+        let seatings = directory.latest.charter().earlier.iter().map(|seating| seating.seats);
         let mut older =
-            directory.latest.charter().earlier.iter().flat_map(|seating| seating.seats.iter());
+            seatings.chain([directory.owner.charter.charter().seats]).flat_map(Seats::iter);
         if directory.owner.charter != directory.latest && !older.all(|seat| kept_by(&seat)) {
             cluster.directory.owner.charter = cluster.directory.latest.clone();
             cluster.start_owner(&[]);
