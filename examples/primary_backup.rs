@@ -4,14 +4,11 @@
 //! cargo run --release --example primary_backup -- up demo
 //! ```
 //!
-//! The view's coordinator is the primary. There are no elections: if it fails, the framework starts
-//! a new view, with another primary and a fresh instance of this protocol.
+//! `docs/tutorial.md` builds it step by step.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
-use recipe_core::{Batch, Context, Entry, Index, Protocol, ProtocolKind, Seat};
-use serde::{Deserialize, Serialize};
+use recipe_sdk::prelude::*;
 
 /// What the primary knows of each backup. At a backup it is empty.
 struct PrimaryBackup {
@@ -25,7 +22,7 @@ struct Backup {
     told_committed: Index,
 }
 
-#[derive(Serialize, Deserialize)]
+#[message]
 enum Message {
     Entries { entries: Vec<Entry>, committed: Index },
     Synced(Index),
@@ -47,7 +44,6 @@ impl Protocol for PrimaryBackup {
     fn on_message(&mut self, from: Seat, message: Message, cx: &mut Context<Self>) {
         match message {
             Message::Entries { entries, committed } => {
-                // `send` waits for the sync, so this never claims too much.
                 if let Some(last) = entries.into_iter().map(|entry| cx.append(entry)).max() {
                     cx.send(from, Message::Synced(last));
                 }
@@ -81,10 +77,10 @@ impl Protocol for PrimaryBackup {
 }
 
 fn main() -> ExitCode {
-    recipe_cli::main(&[ProtocolKind::of::<PrimaryBackup>()])
+    CommandLine::new().protocol::<PrimaryBackup>().run()
 }
 
 #[test]
-fn it_keeps_every_guarantee_under_hostile_hosts() {
-    recipe_sim::conformance::<PrimaryBackup>();
+fn conforms() {
+    conformance::<PrimaryBackup>();
 }

@@ -4,20 +4,22 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use recipe_core::Seat;
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
-    backup, bench, init, keys, member, node, owner, restore, sim, start, status, up,
+    backup, bench, call, init, keys, member, node, owner, restore, sim, start, status, up,
 };
 use crate::directory::ClusterDirectory;
-use crate::output;
+use crate::{CommandLine, output};
 
 /// The environment variable that stands in for `--cluster`.
 pub const CLUSTER_VARIABLE: &str = "RECIPE_CLUSTER";
 
-/// Runs and uses a replicated, shielded key-value cluster. To try one: recipe up demo
+/// The subcommands that send Redis's commands, which another service need not know.
+const KEY_VALUE_COMMANDS: [&str; 4] = ["get", "set", "del", "bench"];
+
 #[derive(Parser)]
 #[command(name = "recipe", version, arg_required_else_help = false)]
 pub struct Arguments {
@@ -55,6 +57,8 @@ pub enum Command {
     Set(keys::SetOptions),
     /// Delete a key, and print how many keys that removed
     Del(keys::KeyOptions),
+    /// Send any command to the cluster's service, and print the reply
+    Call(call::Options),
     /// Show the state of each seat
     Status(status::Options),
     /// Run the reference workload against a cluster or any RESP server
@@ -79,17 +83,28 @@ impl ClusterOption {
 
 impl Arguments {
     /// Returns `None` after answering `--help` or `--version`.
-    pub fn from_process() -> Result<Option<Self>> {
-        match Arguments::try_parse() {
+    pub fn from_process(command_line: &CommandLine) -> Result<Option<Self>> {
+        let matches = grammar(command_line).try_get_matches();
+        match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => Ok(Some(arguments)),
             Err(error) => match error.kind() {
                 ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => {
-                    output::print(error.to_string()).map(|()| None)
+                    output::print(output::renamed(&error.to_string())).map(|()| None)
                 }
                 _ => bail!("{}; see `{} --help`", summarise(&error), attempted_command()),
             },
         }
     }
+}
+
+fn grammar(command_line: &CommandLine) -> clap::Command {
+    let (name, is_key_value) = (output::name(), command_line.is_key_value());
+    let what = if is_key_value { "key-value cluster" } else { "service" };
+    let about = format!("Runs and uses a replicated, shielded {what}. To try one: {name} up demo");
+    let hidden = KEY_VALUE_COMMANDS.iter().filter(|_| !is_key_value);
+    hidden.fold(Arguments::command().about(about), |grammar, command| {
+        grammar.mut_subcommand(command, |command| command.hide(true))
+    })
 }
 
 /// Parses a seat's number.

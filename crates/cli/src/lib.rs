@@ -9,8 +9,11 @@
 //!     recipe_cli::main(&[ProtocolKind::of::<recipe_raft::Raft>()])
 //! }
 //! ```
+//!
+//! [`CommandLine`] also chooses the service.
 
 mod arguments;
+mod command_line;
 mod commands;
 mod config;
 mod directory;
@@ -18,6 +21,7 @@ mod follow;
 mod output;
 mod owner;
 mod protocols;
+mod request;
 mod signals;
 mod survey;
 
@@ -27,8 +31,10 @@ use anyhow::{Context, Result};
 use recipe_core::ProtocolKind;
 
 use crate::arguments::{Arguments, Command};
-use crate::commands::{backup, bench, init, keys, member, node, restore, sim, start, status, up};
-use crate::protocols::Protocols;
+pub use crate::command_line::CommandLine;
+use crate::commands::{
+    backup, bench, call, init, keys, member, node, restore, sim, start, status, up,
+};
 
 /// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
 const FAILURE: u8 = 2;
@@ -36,14 +42,14 @@ const FAILURE: u8 = 2;
 /// Runs the command that the process's arguments name. `--protocol` chooses among `protocols`, and
 /// the first is the default.
 pub fn main(protocols: &[ProtocolKind]) -> ExitCode {
-    run(Protocols(protocols)).unwrap_or_else(|error| {
-        output::note(format_args!("error: {}", output::one_line(&error)));
-        ExitCode::from(FAILURE)
-    })
+    let mut command_line = CommandLine::new();
+    command_line.protocols.extend(protocols);
+    command_line.run()
 }
 
-fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
-    let Some(arguments) = Arguments::from_process()? else {
+fn run(command_line: &CommandLine) -> Result<ExitCode> {
+    let protocols = command_line.protocols();
+    let Some(arguments) = Arguments::from_process(command_line)? else {
         return Ok(ExitCode::SUCCESS);
     };
     // Simulated replicas would bury the report under their logs.
@@ -53,9 +59,9 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
     output::start_logging(log, supervised);
     match arguments.command {
         Command::Init(options) => init::run(&options, protocols)?,
-        Command::Node(options) => return node::run(&options, protocols),
+        Command::Node(options) => return node::run(&options, command_line),
         Command::Start(options) => block_on(start::run(&options))?,
-        Command::Up(options) => block_on(up::run(&options, protocols, log))?,
+        Command::Up(options) => block_on(up::run(&options, command_line, log))?,
         Command::Member(command) => block_on(member::run(command))?,
         Command::Owner(command) => block_on(commands::owner::run(&command))?,
         Command::Backup(options) => block_on(backup::run(&options))?,
@@ -63,6 +69,7 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
         Command::Get(options) => return block_on(keys::get(&options)),
         Command::Set(options) => block_on(keys::set(&options))?,
         Command::Del(options) => block_on(keys::del(&options))?,
+        Command::Call(options) => block_on(call::run(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
         Command::Sim(options) => return block_on(sim::run(&options, protocols)),
         Command::Bench(options) => bench::run(&options)?,

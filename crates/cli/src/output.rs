@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use tracing::level_filters::LevelFilter;
@@ -23,7 +24,7 @@ pub fn print_line(line: impl Display) -> Result<()> {
 
 /// Writes a line for the user to stderr, in one piece because other processes may share it.
 pub fn note(line: impl Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = io::stderr().write_all(renamed(&format!("{line}\n")).as_bytes());
 }
 
 /// An error and its causes on one line, whatever file names or servers have put in it.
@@ -54,6 +55,23 @@ pub fn shell_word(path: &Path) -> String {
 
 /// What to type to run this program again: its name if the shell found it that way, else its path.
 pub fn program() -> String {
-    let invoked = std::env::args_os().next().unwrap_or("recipe".into());
-    shell_word(invoked.as_ref())
+    shell_word(&invoked_as())
+}
+
+/// This program's name, without its directory.
+pub fn name() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        invoked_as().file_name().map_or("recipe".into(), |name| name.to_string_lossy().into())
+    });
+    &NAME
+}
+
+/// Makes advice such as "run `recipe start`" name this program. Some of it comes from crates that
+/// cannot know the name.
+pub fn renamed(text: &str) -> String {
+    text.replace("`recipe ", &format!("`{} ", name()))
+}
+
+fn invoked_as() -> PathBuf {
+    std::env::args_os().next().unwrap_or("recipe".into()).into()
 }

@@ -9,7 +9,7 @@ pub struct Protocols<'a>(pub &'a [ProtocolKind]);
 impl Protocols<'_> {
     pub fn default_kind(self) -> Result<ProtocolKind> {
         let first = self.0.first().copied();
-        first.context("this binary has no protocol; pass one to `recipe_cli::main`")
+        first.context("this binary has no protocol; give its `CommandLine` one")
     }
 
     pub fn find(self, name: &str) -> Result<ProtocolKind> {

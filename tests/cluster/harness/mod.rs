@@ -9,36 +9,18 @@ mod ports;
 mod process;
 mod proxy;
 pub mod volatile;
-
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+mod wait;
 
 pub use client::{Endpoint, read_until_closed, tls_provider};
 pub use cluster::{Cluster, SEATS};
 pub use load::Load;
-pub use process::{Finished, Process, recipe, run};
+pub use process::{Finished, Process, run};
 pub use proxy::Proxy;
+pub use wait::{PATIENCE, wait_for, wait_until};
 
-/// Long enough for a machine that is busy with other things. No test asserts a speed.
-pub const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Waits until `probe` gives a value.
-#[track_caller]
-pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe() {
-            return value;
-        }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        sleep(Duration::from_millis(10));
-    }
-}
-
-/// Waits until `condition` holds.
-#[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    wait_for(what, || condition().then_some(()));
+/// The binary under test.
+pub fn recipe() -> std::process::Command {
+    process::program(env!("CARGO_BIN_EXE_recipe"))
 }
 
 /// Whether `needle` occurs in `bytes`.

@@ -1,5 +1,6 @@
 //! Child processes, with their output captured.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
@@ -8,9 +9,9 @@ use tempfile::NamedTempFile;
 
 use super::{wait_for, wait_until};
 
-/// The binary under test, free of the caller's settings.
-pub fn recipe() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_recipe"));
+/// A program with Recipe's command line, free of the caller's settings.
+pub fn program(path: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(path);
     command.env_remove("RECIPE_CLUSTER").env_remove("RECIPE_LOG");
     command
 }

@@ -3,22 +3,14 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use clap::Args;
-use recipe_client::{Connection, Credentials, Reply};
-use tokio::time::{Instant, sleep, timeout};
+use recipe_client::Reply;
 
 use crate::arguments::ClusterOption;
 use crate::output;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// A live replica answers within five seconds, if only with an error.
-const REPLY_TIMEOUT: Duration = Duration::from_secs(7);
-/// How long to go round the seats while some say TRYAGAIN.
-const PATIENCE: Duration = Duration::from_secs(10);
-const ROUND_DELAY: Duration = Duration::from_millis(100);
+use crate::request::{Effect, call};
 
 #[derive(Args)]
 pub struct KeyOptions {
@@ -38,22 +30,6 @@ pub struct SetOptions {
     value: OsString,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Reads,
-    Writes,
-}
-
-/// Why one seat gave no answer.
-enum Setback {
-    /// The command was not sent.
-    Unreachable(String),
-    /// It did not take effect, and never will.
-    TryAgain(String),
-    /// It may or may not take effect.
-    Unknown(String),
-}
-
 pub async fn get(options: &KeyOptions) -> Result<ExitCode> {
     let command = [b"GET", options.key.as_bytes()];
     match call(&options.cluster, &command, Effect::Reads).await? {
@@ -62,7 +38,7 @@ pub async fn get(options: &KeyOptions) -> Result<ExitCode> {
             output::print(value).map(|()| ExitCode::SUCCESS)
         }
         Reply::Nil => Ok(ExitCode::from(1)),
-        other => Err(refusal(other)),
+        _ => Err(wrong_type()),
     }
 }
 
@@ -70,7 +46,7 @@ pub async fn set(options: &SetOptions) -> Result<()> {
     let command = [b"SET", options.target.key.as_bytes(), options.value.as_bytes()];
     match call(&options.target.cluster, &command, Effect::Writes).await? {
         Reply::Simple(status) => output::print_line(status),
-        other => Err(refusal(other)),
+        _ => Err(wrong_type()),
     }
 }
 
@@ -78,73 +54,10 @@ pub async fn del(options: &KeyOptions) -> Result<()> {
     let command = [b"DEL", options.key.as_bytes()];
     match call(&options.cluster, &command, Effect::Writes).await? {
         Reply::Integer(count) => output::print_line(count),
-        other => Err(refusal(other)),
+        _ => Err(wrong_type()),
     }
 }
 
-fn refusal(reply: Reply) -> anyhow::Error {
-    match reply {
-        Reply::Error(message) => anyhow!("the cluster refused: {message}"),
-        _ => anyhow!("the reply is of the wrong type; check that this is a key-value cluster"),
-    }
-}
-
-/// Tries the seats in turn until one answers.
-async fn call(cluster: &ClusterOption, command: &[&[u8]], effect: Effect) -> Result<Reply> {
-    let directory = cluster.directory();
-    let config = directory.read_config()?;
-    let credentials = directory.read_credentials()?;
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let (mut unreachable, mut busy) = (None, None);
-        for seat in &config.seats {
-            let id = seat.id;
-            match ask(&seat.client_address(), &credentials, command).await {
-                Ok(reply) => return Ok(reply),
-                Err(Setback::Unknown(cause)) if effect == Effect::Writes => bail!(
-                    "the write may or may not take effect (seat {id}: {cause}); \
-                     read the key before you repeat it"
-                ),
-                Err(Setback::Unknown(cause) | Setback::TryAgain(cause)) => busy = Some((id, cause)),
-                Err(Setback::Unreachable(cause)) => unreachable = Some((id, cause)),
-            }
-        }
-        let hopeless = busy.is_none() || Instant::now() >= deadline;
-        if hopeless && let Some((id, cause)) = busy.or(unreachable) {
-            bail!(
-                "no seat is serving, and nothing was changed (seat {id}: {cause}); \
-                 see `recipe status` for whether the cluster is running and started"
-            );
-        }
-        sleep(ROUND_DELAY).await;
-    }
-}
-
-async fn ask(
-    address: &str,
-    credentials: &Credentials,
-    command: &[&[u8]],
-) -> Result<Reply, Setback> {
-    let connect = async {
-        let mut connection = Connection::open(address, Some(credentials)).await?;
-        // In TLS 1.3 a client learns that it was refused only when it reads. Finding out now keeps
-        // that from leaving a write's outcome unknown.
-        connection.call(&[b"PING"]).await?;
-        Ok(connection)
-    };
-    let mut connection = within(CONNECT_TIMEOUT, connect).await.map_err(Setback::Unreachable)?;
-    match within(REPLY_TIMEOUT, connection.call(command)).await.map_err(Setback::Unknown)? {
-        Reply::Error(message) if message.starts_with("TRYAGAIN") => Err(Setback::TryAgain(message)),
-        Reply::Error(message) if message.starts_with("UNKNOWN") => Err(Setback::Unknown(message)),
-        reply => Ok(reply),
-    }
-}
-
-async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, recipe_client::Error>>,
-) -> Result<T, String> {
-    let result = timeout(limit, work).await.map_err(|_| format!("no answer in {limit:?}"))?;
-    // The client's own advice is about one connection, and the caller has better.
-    result.map_err(|error| error.to_string().split(';').next().unwrap_or_default().to_owned())
+fn wrong_type() -> anyhow::Error {
+    anyhow!("the reply is of the wrong type; check that this is a key-value cluster")
 }

@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod bench;
+pub mod call;
 pub mod init;
 pub mod keys;
 pub mod member;

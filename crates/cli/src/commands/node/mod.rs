@@ -14,15 +14,14 @@ use recipe_core::store::{MappedArena, StoreError};
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
 use recipe_host::{DataDirectory, Node, SystemClock, file_arena};
-use recipe_replica::{Failure, KeyValue, Limits, Replica, Setup};
+use recipe_replica::{Failure, Limits, Replica, Setup};
 use recipe_transport::net::Listener;
 
 use self::home::{Home, Upheaval};
 use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
 use crate::directory::{ClusterDirectory, DATA};
-use crate::protocols::Protocols;
-use crate::{FAILURE, block_on, follow, output};
+use crate::{CommandLine, FAILURE, block_on, follow, output};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
 pub const LAUNCHED: &str = "launched";
@@ -59,10 +58,10 @@ enum End {
 }
 
 /// Runs until the seat is removed, or until an error, which a supervised node has then reported.
-pub fn run(options: &Options, protocols: Protocols<'_>) -> Result<ExitCode> {
+pub fn run(options: &Options, command_line: &CommandLine) -> Result<ExitCode> {
     // At this level the span labels every line, on a stderr that several seats may share.
     let _span = tracing::error_span!("seat", id = options.id.number()).entered();
-    match serve(options, protocols) {
+    match serve(options, command_line) {
         Ok(()) if options.supervised => {}
         Ok(()) => output::print_line(format_args!("Seat {}: {}.", options.id, Failure::Removed))?,
         Err(error) if options.supervised => {
@@ -74,12 +73,12 @@ pub fn run(options: &Options, protocols: Protocols<'_>) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(options: &Options, protocols: Protocols<'_>) -> Result<()> {
+fn serve(options: &Options, command_line: &CommandLine) -> Result<()> {
     let mut owes_report = options.supervised;
     loop {
         // Each incarnation has its own runtime, whose end frees the ports for the next.
         let end = block_on(async {
-            let (node, home) = assemble(options, protocols)?;
+            let (node, home) = assemble(options, command_line)?;
             if std::mem::take(&mut owes_report) {
                 exit_with_supervisor()?;
                 output::print_line(LAUNCHED)?;
@@ -108,12 +107,13 @@ async fn live(node: Node, home: &Home) -> Result<End> {
     }
 }
 
-fn assemble(options: &Options, protocols: Protocols<'_>) -> Result<(Node, Home)> {
+fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home)> {
     let (directory, id) = (ClusterDirectory::new(&options.directory), options.id);
     let config = directory.read_config()?;
     let seat = config.seat(id)?;
     let home = Home::read(directory.node(id), id, &config)?;
-    let (protocol, platform) = (config.find_protocol(protocols)?, config.find_platform()?);
+    let (protocol, platform) =
+        (config.find_protocol(command_line.protocols())?, config.find_platform()?);
 
     let data_path = home.path.join(DATA);
     let data = lock_data(&data_path)?;
@@ -137,7 +137,7 @@ fn assemble(options: &Options, protocols: Protocols<'_>) -> Result<(Node, Home)>
         server_names: seat.server_names(),
         platform,
         protocol,
-        service: Arc::new(KeyValue),
+        service: command_line.chosen_service(),
         entropy: Entropy::from_system(),
         arena: Box::new(arena),
         max_frame_bytes: transport.max_frame_bytes(),
@@ -149,7 +149,8 @@ fn assemble(options: &Options, protocols: Protocols<'_>) -> Result<(Node, Home)>
     })?;
     tracing::info!(
         clients = %seat.client_address(),
-        "listening; it will join a live cluster, or wait for `recipe start`"
+        "listening; it will join a live cluster, or wait for `{} start`",
+        output::name()
     );
     let keeper = home.clone();
     let node = Node {

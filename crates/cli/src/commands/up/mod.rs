@@ -16,11 +16,10 @@ use super::init;
 use super::node::{self, Arena};
 use crate::config::{Config, ConfigFile, Host};
 use crate::directory::{ClusterDirectory, read_charter};
-use crate::follow;
 use crate::output::{self, note, one_line, shell_word};
 use crate::owner::{Change, Starter, wait_for_lock};
-use crate::protocols::Protocols;
 use crate::signals::interruption;
+use crate::{CommandLine, follow};
 
 #[derive(Args)]
 #[group(id = "up")]
@@ -34,13 +33,13 @@ pub struct Options {
 
 pub async fn run(
     Options { cluster: options, arena }: &Options,
-    protocols: Protocols<'_>,
+    command_line: &CommandLine,
     log: Option<LevelFilter>,
 ) -> Result<()> {
     let interrupted = interruption()?;
     let directory = ClusterDirectory::new(&options.directory);
     if !directory.config().exists() {
-        let founded = options.found(protocols)?;
+        let founded = options.found(command_line.protocols())?;
         check_ports(&founded.config)?;
         founded.write(&directory)?;
     }
@@ -51,7 +50,7 @@ pub async fn run(
 
     let mut children = Children::new(&directory, *arena, log);
     let outcome = tokio::select! {
-        Err(error) = supervise(&directory, &config, &mut children) => Err(error),
+        Err(error) = supervise(command_line, &directory, &config, &mut children) => Err(error),
         () = interrupted => Ok(()),
     };
     children.stop().await;
@@ -68,6 +67,7 @@ fn check_ports(config: &Config) -> Result<()> {
 }
 
 async fn supervise(
+    command_line: &CommandLine,
     directory: &ClusterDirectory,
     config: &ConfigFile,
     children: &mut Children<'_>,
@@ -87,7 +87,7 @@ async fn supervise(
         absent = starter.start() => absent?,
         Some((seat, Some(reason))) = children.next_exit() => bail!("seat {seat}: {reason}"),
     };
-    output::print(welcome::text(directory, config, absent)?)?;
+    output::print(welcome::text(command_line, directory, config, absent)?)?;
 
     tokio::select! {
         result = starter.watch() => result,

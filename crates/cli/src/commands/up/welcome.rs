@@ -5,13 +5,19 @@ use std::fmt::Write;
 use anyhow::Result;
 use recipe_core::Seats;
 
+use crate::CommandLine;
 use crate::commands::status::platform_caveat;
 use crate::config::ConfigFile;
 use crate::directory::{CLIENT_FILES, ClusterDirectory};
 use crate::output::shell_word;
 
 /// Every path in it is absolute, because the lines get pasted into another terminal.
-pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) -> Result<String> {
+pub fn text(
+    command_line: &CommandLine,
+    directory: &ClusterDirectory,
+    config: &ConfigFile,
+    absent: Seats,
+) -> Result<String> {
     let directory = ClusterDirectory::new(&std::path::absolute(directory.root())?);
     let recipe = shell_word(&std::env::current_exe()?);
     let root = shell_word(directory.root());
@@ -27,13 +33,17 @@ pub fn text(directory: &ClusterDirectory, config: &ConfigFile, absent: Seats) ->
         writeln!(text, "{caveat}")?;
     }
     let afterwards = config.durability.caveat().unwrap_or("Run this again to resume its data.");
+    let suggestions: &[&str] = match command_line.is_key_value() {
+        true => &["set greeting hello", "get greeting", "status"],
+        false => &["call COMMAND ARGUMENTS...", "status"],
+    };
+    writeln!(text, "\nFrom another terminal:")?;
+    for suggestion in suggestions {
+        writeln!(text, "  {recipe} {suggestion} --cluster {root}")?;
+    }
     writeln!(
         text,
-        "\nFrom another terminal:\n  \
-         {recipe} set greeting hello --cluster {root}\n  \
-         {recipe} get greeting --cluster {root}\n  \
-         {recipe} status --cluster {root}\n\n\
-         Or with any Redis client, at any seat:\n  \
+        "\nOr with any Redis client, at any seat:\n  \
          redis-cli --tls -h {} -p {} --cacert {ca} --cert {cert} --key {key}\n\n\
          Ctrl-C stops the cluster. {afterwards}",
         seat.host, seat.ports.client,
