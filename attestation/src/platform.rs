@@ -13,6 +13,14 @@ pub type Binding = [u8; 64];
 pub struct EvidenceError(pub String);
 
 /// Makes and checks evidence that genuine replica code chose a [`Binding`].
+///
+/// ```
+/// let platform = recipe_attestation::platform("software")?;
+/// let evidence = platform.attest(&[1; 64])?;
+/// assert!(platform.verify(&evidence, &[1; 64]).is_ok());
+/// assert!(platform.verify(&evidence, &[2; 64]).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Platform: Send + Sync {
     /// The name that selects it.
     fn name(&self) -> &'static str;

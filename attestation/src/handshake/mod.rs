@@ -103,6 +103,38 @@ impl Session {
 /// specification). The handshake's hash covers both fresh keys, both parties, the cluster and the
 /// owner's key. A proof is a signature over it by the party's key and, from a replica, evidence
 /// that binds it.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use recipe_attestation::{Admission, Charter, ClusterId, Party, SignedCharter, SigningKey, Software};
+/// use recipe_core::{Entropy, Seat};
+///
+/// let entropy = &mut Entropy::from_system();
+/// let (key, ticket) = (SigningKey::generate(entropy), SigningKey::generate(entropy));
+/// let seat = Seat::try_from(1)?;
+/// let charter = Charter {
+///     cluster: ClusterId(entropy.bytes()),
+///     version: 1,
+///     owner: key.public(),
+///     protocol: "raft".into(),
+///     platform: Software::NAME.into(),
+///     durability: Default::default(),
+///     seats: [seat].into_iter().collect(),
+///     earlier: Vec::new(),
+///     tickets: [(seat, ticket.public())].into(),
+/// };
+/// let (charter, platform) = (SignedCharter::new(charter, &key)?, Arc::new(Software));
+/// let owner = Admission::new(charter.clone(), platform.clone(), Party::Owner, key, entropy)?;
+/// let replica = Admission::new(charter, platform, Party::Seat(seat), ticket, entropy)?;
+///
+/// let (initiator, hello) = owner.hello(replica.party(), b"", entropy)?;
+/// let (responder, answer) = replica.answer(Party::Owner, b"", &hello, Vec::new(), entropy)?;
+/// let (admitted, finish) = owner.finish(initiator, &answer, b"a secret".into())?;
+/// assert_eq!(admitted.incarnation, replica.incarnation());
+/// assert_eq!(replica.accept(responder, &finish)?.payload, b"a secret");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Admission {
     charter: SignedCharter,
     platform: Arc<dyn Platform>,

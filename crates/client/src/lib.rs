@@ -15,6 +15,27 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! A server's refusal is a [`Reply`], and an [`Error`] means that there was no reply:
+//!
+//! ```
+//! use recipe_client::{Connection, Reply};
+//! # use tokio::io::{AsyncReadExt, AsyncWriteExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! # let address = listener.local_addr()?.to_string();
+//! # tokio::spawn(async move {
+//! #     let (mut client, _) = listener.accept().await?;
+//! #     client.read_exact(&mut [0; b"*1\r\n$3\r\nFLY\r\n".len()]).await?;
+//! #     client.write_all(b"-ERR unknown command\r\n").await
+//! # });
+//! let mut connection = Connection::open(&address, None).await?;
+//! assert_eq!(connection.call(&[b"FLY"]).await?, Reply::Error("ERR unknown command".into()));
+//! # Ok(())
+//! # }
+//! ```
 
 #![forbid(unsafe_code)]
 

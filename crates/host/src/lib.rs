@@ -6,6 +6,63 @@
 //!
 //! To run a node, lock its [`DataDirectory`], bind its ports, make the replica with the time from
 //! a [`SystemClock`], and await [`Node::run`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use recipe_core::transport::Transport;
+//! use recipe_core::{Entropy, ProtocolKind, Seat};
+//! use recipe_host::{DataDirectory, Node, SystemClock, file_arena, status};
+//! use recipe_replica::owner::Founding;
+//! use recipe_replica::{KeyValue, Limits, Replica, SeatState, Setup};
+//! use recipe_transport::TcpTransport;
+//! use recipe_transport::net::{Address, Listener};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let directory = tempfile::tempdir()?;
+//! # let path = directory.path();
+//! let mut entropy = Entropy::from_system();
+//! let (durability, certificate_keys) = Default::default();
+//! let founding =
+//!     Founding { protocol: "raft", platform: "software", seats: 1, durability, certificate_keys };
+//! let mut cluster = founding.found(&mut entropy)?;
+//!
+//! let listen = || Listener::bind(([127, 0, 0, 1], 0).into());
+//! let (transport, metrics) = (TcpTransport::new([], Some(listen()?)), listen()?);
+//! let address = Address { host: "127.0.0.1".into(), port: metrics.local_address()?.port() };
+//! let (id, clock) = (cluster.charter.charter().cluster, SystemClock::start());
+//! let setup = Setup {
+//!     charter: cluster.charter,
+//!     seat: Seat::try_from(1)?,
+//!     ticket: cluster.tickets.remove(0),
+//!     server_names: vec!["localhost".into()],
+//!     platform: recipe_attestation::platform("software")?,
+//!     protocol: ProtocolKind::of::<recipe_raft::Raft>(),
+//!     service: Arc::new(KeyValue),
+//!     entropy,
+//!     arena: Box::new(file_arena(path)?),
+//!     max_frame_bytes: transport.max_frame_bytes(),
+//!     limits: Limits::default(),
+//! };
+//! let node = Node {
+//!     replica: Replica::new(setup, clock.now())?,
+//!     clock,
+//!     cluster: id.to_string(),
+//!     data: Arc::new(DataDirectory::try_lock(path)?.ok_or("the directory is in use")?),
+//!     keep_charter: Box::new(drop),
+//!     transport: Box::new(transport),
+//!     clients: listen()?,
+//!     metrics,
+//! };
+//! tokio::select! {
+//!     failure = node.run() => panic!("it stopped: {}", failure?),
+//!     // It serves nobody until the owner has started it.
+//!     status = status::fetch(&address) => assert_eq!(status?.replica.state, SeatState::Waiting),
+//! }
+//! # Ok(())
+//! # }
+//! ```
 
 mod arena;
 mod clients;

@@ -87,12 +87,45 @@
 //!
 //! `cargo run --release -- up demo` then starts three replicas, and prints how to connect.
 //!
+//! # A service
+//!
+//! A service keeps its state in the store, which makes it durable, secret and proof against rollback.
+//!
+//! ```
+//! use recipe_sdk::prelude::*;
+//!
+//! /// `TICKET` gives out 1, 2, 3 and so on, and no number twice.
+//! struct Tickets;
+//!
+//! impl Service for Tickets {
+//!     fn access(&self, command: Command) -> Access {
+//!         if command.is("TICKET") { Access::Write } else { Access::None }
+//!     }
+//!
+//!     fn read(&self, _: Command, _: &Contents, reply: Reply) -> Result<(), StoreError> {
+//!         reply.error("ERR the only command is TICKET");
+//!         Ok(())
+//!     }
+//!
+//!     fn write(&self, _: Command, store: &mut Writer, reply: Reply) -> Result<(), StoreError> {
+//!         let last = store.get(b"last").map(|value| value.to_vec()).transpose()?;
+//!         let last = last.and_then(|bytes| bytes.try_into().ok()).map_or(0, i64::from_le_bytes);
+//!         store.set(b"last", &(last + 1).to_le_bytes())?;
+//!         reply.integer(last + 1);
+//!         Ok(())
+//!     }
+//! }
+//!
+//! // `main` would run this, and users would send `call TICKET --cluster demo`.
+//! let command_line = CommandLine::new().protocol::<recipe_sdk::protocols::Raft>().service(Tickets);
+//! ```
+//!
 //! # Where next
 //!
 //! | To | See |
 //! |---|---|
 //! | learn a protocol's duties | [`Protocol`] |
-//! | replicate something other than keys and values | [`Service`], [`CommandLine::service`] |
+//! | learn a service's duties | [`Service`] |
 //! | script one schedule of faults | [`sim::Cluster`] |
 //! | talk to a cluster | [`client`] |
 //! | seal messages between two parties, with no cluster | [`shield`] |

@@ -22,6 +22,17 @@ const ADVICE_BYTES: u64 = 128 << 10;
 ///
 /// Files are reached through the locked directory and not by path, so a replica whose directory is
 /// moved aside cannot touch the one that takes its place.
+///
+/// ```
+/// use recipe_host::DataDirectory;
+///
+/// let home = tempfile::tempdir()?;
+/// let path = home.path().join("data");
+/// let held = DataDirectory::try_lock(&path)?;
+/// assert!(held.is_some());
+/// assert!(DataDirectory::try_lock(&path)?.is_none());
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct DataDirectory {
     path: PathBuf,

@@ -32,6 +32,37 @@ pub type Addresses = BTreeMap<Seat, Address>;
 /// The first frame for a seat dials it, and from then on the transport keeps that connection up.
 /// Connections work in both directions: frames that arrive on a dialled one carry
 /// [`Route::Seat`], and those on an accepted one [`Route::Return`].
+///
+/// ```
+/// use std::task::Poll;
+///
+/// use recipe_core::Seat;
+/// use recipe_core::transport::{Route, Transport};
+/// use recipe_transport::TcpTransport;
+/// use recipe_transport::net::{Address, Listener};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let listener = Listener::bind("127.0.0.1:0".parse()?)?;
+/// let address = Address { host: "127.0.0.1".into(), port: listener.local_address()?.port() };
+/// let seat = Seat::try_from(1)?;
+/// let mut ends = [TcpTransport::new([(seat, address)], None), TcpTransport::new([], Some(listener))];
+///
+/// ends[0].send(Route::Seat(seat), b"a sealed frame");
+/// let mut arrived = None;
+/// let frame = std::future::poll_fn(|cx| {
+///     for end in &mut ends {
+///         if end.poll_receive(cx, &mut |_, frame| arrived = Some(frame.to_vec())).is_ready() {
+///             cx.waker().wake_by_ref();
+///         }
+///         end.flush();
+///     }
+///     arrived.take().map_or(Poll::Pending, Poll::Ready)
+/// });
+/// assert_eq!(frame.await, b"a sealed frame");
+/// # Ok(())
+/// # }
+/// ```
 pub struct TcpTransport {
     addresses: Addresses,
     updates: Option<watch::Receiver<Addresses>>,
