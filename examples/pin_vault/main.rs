@@ -13,13 +13,14 @@
 //! target/release/examples/pin_vault call OPEN alice 1111
 //! ```
 //!
-//! `client.rs` is the same from Rust, with types.
+//! `client.rs` is the same from Rust, with types, and `specification.rs` is what the simulator checks.
 
 mod service;
+mod specification;
 
 use recipe_sdk::prelude::*;
 use recipe_sdk::protocols::Raft;
 
 fn main() -> ExitCode {
-    CommandLine::new().protocol::<Raft>().service(service::PinVault).run()
+    CommandLine::new().protocol::<Raft>().service(service::PinVault).specification::<specification::Deposits>().run()
 }

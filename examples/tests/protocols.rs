@@ -24,6 +24,7 @@ macro_rules! example_protocols {
 }
 
 example_protocols! {
+    multi_paxos: "../multi_paxos.rs",
     omni_paxos: "../omni_paxos/main.rs",
     primary_backup: "../primary_backup.rs",
 }

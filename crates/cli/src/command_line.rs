@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use recipe_core::{Protocol, ProtocolKind, Service};
 use recipe_replica::KeyValue;
+use recipe_sim::{ServiceKind, Specification};
 
 use crate::protocols::Protocols;
 use crate::{FAILURE, output};
@@ -24,6 +25,7 @@ use crate::{FAILURE, output};
 pub struct CommandLine {
     pub(crate) protocols: Vec<ProtocolKind>,
     own_service: Option<Arc<dyn Service>>,
+    pub(crate) specification: Option<ServiceKind>,
 }
 
 impl CommandLine {
@@ -44,6 +46,12 @@ impl CommandLine {
     /// work only if the service answers the Redis commands that they send.
     pub fn service(mut self, service: impl Service + 'static) -> Self {
         self.own_service = Some(Arc::new(service));
+        self
+    }
+
+    /// Has `sim` run this specification's service, in place of the key-value store.
+    pub fn specification<S: Specification>(mut self) -> Self {
+        self.specification = Some(ServiceKind::of::<S>());
         self
     }
 

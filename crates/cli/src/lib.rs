@@ -71,7 +71,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Del(options) => block_on(keys::del(&options))?,
         Command::Call(options) => block_on(call::run(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
-        Command::Sim(options) => return block_on(sim::run(&options, protocols)),
+        Command::Sim(options) => return block_on(sim::run(&options, command_line)),
         Command::Bench(options) => bench::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

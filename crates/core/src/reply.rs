@@ -11,6 +11,21 @@ impl<'a> Reply<'a> {
         Reply(out)
     }
 
+    /// Has `answer` give one answer at the end of `out`. If it gives none, an error stands in, or
+    /// the client would take the next command's answer for this one's.
+    #[inline]
+    pub fn collect<E>(
+        out: &mut Vec<u8>,
+        answer: impl FnOnce(Reply<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let start = out.len();
+        answer(Reply(out))?;
+        if out.len() == start {
+            Reply(out).error("ERR the service gave no answer");
+        }
+        Ok(())
+    }
+
     /// A short status, such as `OK`.
     pub fn status(self, text: &str) {
         self.line(b'+', text);
@@ -55,7 +70,7 @@ impl<'a> Reply<'a> {
         mut answer: impl FnMut(T, Reply<'_>) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         self.number(b'*', items.len() as i64);
-        items.into_iter().try_for_each(|item| answer(item, Reply(self.0)))
+        items.into_iter().try_for_each(|item| Reply::collect(self.0, |reply| answer(item, reply)))
     }
 
     #[inline]
@@ -92,6 +107,13 @@ mod tests {
         });
         assert_eq!(listed, Ok(()));
         assert_eq!(out, b"*3\r\n$-1\r\n:-7\r\n$3\r\na\r\n\r\n");
+    }
+
+    #[test]
+    fn a_missing_answer_becomes_an_error() {
+        let mut out = Vec::new();
+        assert_eq!(Reply::new(&mut out).list(0..1, |_, _| Ok(())), Ok(()));
+        assert_eq!(out, b"*1\r\n-ERR the service gave no answer\r\n");
     }
 
     #[test]

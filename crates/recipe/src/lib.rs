@@ -139,6 +139,9 @@ pub mod prelude;
 
 /// The built-in protocols.
 pub mod protocols {
+pub use recipe_abd::Abd;
+pub use recipe_allconcur::AllConcur;
+pub use recipe_chain::Chain;
     pub use recipe_raft::Raft;
 }
 

@@ -2,9 +2,9 @@
 
 pub use std::process::ExitCode;
 
-pub use crate::sim::conformance;
+pub use crate::sim::{Specification, conformance, service_conformance};
 pub use crate::store::{Contents, StoreError, Writer};
 pub use crate::{
-    Access, Batch, Command, CommandLine, Context, Entry, Index, Protocol, ProtocolKind, Rank,
-    Reply, Seat, Seats, Service, message,
+    Access, Batch, Command, CommandLine, Context, Entropy, Entry, Handover, Index, Protocol, ProtocolKind, Rank,
+    Reply, Seat, Seats, Service, Slot, message,
 };

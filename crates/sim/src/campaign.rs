@@ -11,7 +11,7 @@ use recipe_core::shield::Rejection;
 use recipe_core::{Protocol, ProtocolKind};
 
 use crate::nemesis::Power;
-use crate::{Event, Guarantee, Reach, Violation, run};
+use crate::{Event, Guarantee, Reach, Run, ServiceKind, Specification, Violation, run_with};
 
 /// How many seeds [`conformance`] runs. A campaign of this size must reach every [`Event`] that its
 /// protocol can.
@@ -27,9 +27,18 @@ const REPLAY_ONE_IN: u64 = 50;
 /// names the seed, the guarantee, and the operations that show it.
 #[track_caller]
 pub fn conformance<P: Protocol>() {
-    if let Err(error) = Campaign::new(ProtocolKind::of::<P>(), 0..CONFORMANCE_RUNS).run(|_| {}) {
-        panic!("{}", error.report("recipe"));
-    }
+    Campaign::new(ProtocolKind::of::<P>(), 0..CONFORMANCE_RUNS).assert_passes();
+}
+
+/// Checks a service of your own against its [`Specification`], replicated by `P` under hostile hosts.
+/// Call it from a test.
+///
+/// # Panics
+/// As [`conformance`] does, and if `P` has no total order.
+#[track_caller]
+pub fn service_conformance<P: Protocol, S: Specification>() {
+    let usual = Campaign::new(ProtocolKind::of::<P>(), 0..CONFORMANCE_RUNS);
+    Campaign { service: Some(ServiceKind::of::<S>()), ..usual }.assert_passes();
 }
 
 /// Why a campaign failed.
@@ -84,6 +93,8 @@ impl std::error::Error for CampaignError {}
 pub struct Campaign {
     /// The protocol.
     pub protocol: ProtocolKind,
+    /// A user's service, to run in place of the key-value service.
+    pub service: Option<ServiceKind>,
     /// The seeds.
     pub seeds: Range<u64>,
     /// How many run at once. The result does not depend on it.
@@ -95,22 +106,37 @@ impl Campaign {
     pub fn new(protocol: ProtocolKind, seeds: Range<u64>) -> Self {
         Campaign {
             protocol,
+ service: None,
             seeds,
             threads: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
         }
     }
 
+    #[track_caller]
+    fn assert_passes(&self) {
+        if let Err(error) = self.run(|_| {}) {
+            panic!("{}", error.report("cargo run --release --"));
+        }
+    }
+
+    /// Runs one seed as the campaign does, and keeps a readable trace if `is_traced`.
+    pub fn run_one(&self, seed: u64, is_traced: bool) -> Run {
+        run_with(self.protocol, seed, |settings| {
+            (settings.service, settings.is_traced) = (self.service, is_traced)
+        })
+    }
+
     fn run_seed(&self, seed: u64) -> Result<(Reach, u64), Violation> {
-        let first = run(self.protocol, seed);
+        let first = self.run_one(seed, false);
         let digest = first.trace.digest();
         match first.violation {
             Some(violation) => Err(violation),
             None if seed.is_multiple_of(REPLAY_ONE_IN)
-                && run(self.protocol, seed).trace.digest() != digest =>
+                && self.run_one(seed, false).trace.digest() != digest =>
             {
                 Err(Violation::new(
                     Guarantee::Duty,
-                    "determinism: one seed gave two different runs",
+                    "determinism: one seed gave two different runs; take time and randomness from the Context alone, and iterate over no HashMap",
                 ))
             }
             None => Ok((first.reach, digest)),
@@ -180,8 +206,7 @@ impl Campaign {
                 Rekey,
             ]);
             events.extend([
-                BrokenLane,
-                LogTransfer,
+                BrokenLane, LogTransfer,
                 PageTransfer,
                 Checkpoint,
                 TamperingCaught,

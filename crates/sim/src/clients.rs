@@ -54,7 +54,11 @@ impl Clients {
     }
 
     fn note_size(&mut self, op: &Op, command_bytes: usize) {
-        let bytes = if let Op::Fill(count) = op { count * 40 } else { command_bytes };
+        let bytes = match op {
+            Op::Fill(count) => count * 40,
+            Op::Call { .. } => return self.data_bytes += 4 * command_bytes,
+            _ => command_bytes,
+        };
         let longest = self.entry_bytes.entry(op.key().unwrap_or_default().to_owned()).or_default();
         self.data_bytes += bytes.saturating_sub(*longest);
         *longest = bytes.max(*longest);
@@ -210,7 +214,13 @@ impl Cluster {
 
         let (mut outcomes, mut used) = (Vec::new(), 0);
         while let Ok(Some((frame, length))) = resp::parse(&connection.replies[used..]) {
-            outcomes.push(Outcome::of(frame));
+            let op = connection.unanswered.get(outcomes.len()).map(|&it| &self.history.records[it].op);
+            outcomes.push(match Outcome::of(frame) {
+                outcome if outcome.is_ok() && matches!(op, Some(Op::Call { .. })) => {
+                    Outcome::raw(&connection.replies[used..used + length])
+                }
+                outcome => outcome,
+            });
             used += length;
         }
         connection.replies.drain(..used);

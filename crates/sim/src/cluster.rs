@@ -18,7 +18,7 @@ use crate::dice::Dice;
 use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
 use crate::host::{HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
-use crate::{ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, Trace, Violation};
+use crate::{ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, ServiceKind, Trace, Violation};
 
 /// With this drift either way, one clock runs just under a tenth faster than another.
 pub const MOST_DRIFT_PERCENT: u32 = 4;
@@ -35,6 +35,8 @@ pub struct Settings {
     /// Gives leases a real term, with platform clocks that run at up to this many percent more or
     /// less than true time. Leases are safe up to [`MOST_DRIFT_PERCENT`].
     pub trusted_clock: Option<u32>,
+    /// A user's service, which random runs then call in place of the key-value service.
+    pub service: Option<ServiceKind>,
     /// The replicas' bounds and timeouts.
     pub limits: Limits,
     /// The longest that a disk takes over a request.
@@ -50,6 +52,7 @@ impl Default for Settings {
             seats: 3,
             durability: Durability::Disk,
             trusted_clock: None,
+ service: None,
             limits: Limits::default(),
             disk_latency: Duration::from_millis(1),
             is_traced: false,
@@ -129,8 +132,12 @@ impl Cluster {
     /// A cluster whose replicas are running, and wait for their first cold start.
     ///
     /// # Panics
-    /// If a cluster cannot have that many seats.
+    /// If a cluster cannot have that many seats, or a user's service is given to registers.
     pub fn new(protocol: ProtocolKind, settings: Settings) -> Cluster {
+        assert!(
+            settings.service.is_none() || !protocol.registers(),
+            "a service's sequential behaviour can be checked only on a protocol with a total order"
+        );
         let mut cluster = Cluster {
             protocol,
             settings,
@@ -147,7 +154,7 @@ impl Cluster {
             network: Network::default(),
             latest_generation: 0,
             clients: Clients::default(),
-            history: History::default(),
+            history: History::new(settings.service),
             executions: mpsc::channel(),
             audit: Audit::begin(),
             reach: Reach::default(),
@@ -212,6 +219,7 @@ impl Cluster {
             protocol: self.protocol,
             service: Arc::new(Witness {
                 process: self.parties.len(),
+                own_service: self.settings.service.map(|kind| (kind.make)()),
                 has_registers: self.protocol.registers(),
                 executions: self.executions.0.clone(),
             }),

@@ -39,9 +39,10 @@ mod plan;
 mod reach;
 mod run;
 mod script;
+mod specification;
 mod trace;
 
-pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance};
+pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance, service_conformance};
 pub use checks::{Guarantee, Violation};
 pub use clients::Ticket;
 pub use cluster::{Cluster, MOST_DRIFT_PERCENT, Process, Settings};
@@ -50,4 +51,5 @@ pub use host::{ClockRate, Disk, Frame, Lane, Weather};
 pub use operation::{Op, Outcome};
 pub use reach::{Event, Reach};
 pub use run::{Run, run, run_traced, run_with};
+pub use specification::{ServiceKind, Specification};
 pub use trace::Trace;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use recipe_client::Frame;
 
-/// A command of the key-value service.
+/// A command of the key-value service, or of a user's own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op {
     /// `GET key`
@@ -21,6 +21,13 @@ pub enum Op {
     Fill(usize),
     /// Reads a digest of the whole store.
     Digest,
+    /// A command for the service of [`Settings::service`](crate::Settings::service).
+    Call {
+        /// Its name and arguments.
+        words: Vec<String>,
+        /// Whether the service says that it writes.
+        writes: bool,
+    },
 }
 
 impl Op {
@@ -44,12 +51,12 @@ impl Op {
             Op::Get(key) | Op::Set(key, _) | Op::Del(key) | Op::Exists(key) | Op::Incr(key) => {
                 Some(key)
             }
-            Op::Fill(_) | Op::Digest => None,
+            Op::Fill(_) | Op::Digest | Op::Call { .. } => None,
         }
     }
 
     pub(crate) fn writes(&self) -> bool {
-        !matches!(self, Op::Get(_) | Op::Exists(_) | Op::Digest)
+        !matches!(self, Op::Get(_) | Op::Exists(_) | Op::Digest | Op::Call { writes: false, .. })
     }
 
     pub(crate) fn words(&self) -> Vec<String> {
@@ -61,6 +68,7 @@ impl Op {
             Op::Incr(_) => ("INCR", None),
             Op::Fill(count) => ("FILL", Some(count.to_string())),
             Op::Digest => ("DIGEST", None),
+            Op::Call { words, .. } => return [&["CALL".to_owned()], &words[..]].concat(),
         };
         [name].into_iter().chain(self.key()).map(str::to_owned).chain(last).collect()
     }
@@ -82,7 +90,7 @@ impl Op {
                 }
                 Err(_) => Outcome::Error,
             },
-            Op::Fill(_) | Op::Digest => Outcome::Ok,
+            Op::Fill(_) | Op::Digest | Op::Call { .. } => Outcome::Ok,
         }
     }
 }
@@ -114,6 +122,8 @@ pub enum Outcome {
     Value(String),
     /// A number.
     Integer(i64),
+    /// The reply to an [`Op::Call`], in RESP with escapes and without its last line break.
+    Raw(String),
     /// The service refused it.
     Error,
     /// It did not take effect, and never will.
@@ -133,6 +143,10 @@ impl Outcome {
         !matches!(self, Outcome::TryAgain | Outcome::Unknown)
     }
 
+    pub(crate) fn raw(reply: &[u8]) -> Outcome {
+        Outcome::Raw(reply.strip_suffix(b"\r\n").unwrap_or(reply).escape_ascii().to_string())
+    }
+
     pub(crate) fn of(frame: Frame) -> Outcome {
         match frame {
             Frame::Simple(_) => Outcome::Ok,
@@ -150,6 +164,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Outcome::Value(text) => f.write_str(short(text)),
+            Outcome::Raw(text) => f.write_str(text),
             Outcome::Integer(number) => number.fmt(f),
             other => f.write_str(&format!("{other:?}").to_uppercase()),
         }

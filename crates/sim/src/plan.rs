@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use recipe_core::{ProtocolKind, Seat, Seats};
+use recipe_core::{Access, Command, ProtocolKind, Seat, Seats};
 use recipe_replica::Limits;
 
 use crate::checks::MARKER;
@@ -130,6 +130,12 @@ impl Plan {
 
     /// A random operation. `serial` makes a written value unique.
     pub fn draw_op(&self, serial: usize, dice: &mut Dice) -> Op {
+        if let Some(kind) = self.settings.service {
+            let words = (kind.draw)(&mut dice.0);
+            let bytes = Command::encode(&words.iter().map(String::as_bytes).collect::<Vec<_>>());
+            let writes = Command::all_in(&bytes).any(|it| (kind.make)().access(it) == Access::Write);
+            return Op::Call { words, writes };
+        }
         let is_counter = dice.percent(25) && self.has_counters;
         let key =
             format!("{MARKER}-{}{}", if is_counter { 'n' } else { 'k' }, dice.below(self.keys));

@@ -88,7 +88,7 @@ impl Director {
             self.storm(everyone(), Seats::default(), self.plan.storm / 2);
         }
         self.recover("the cluster did not start")?;
-        if self.plan.fillers > 0 {
+        if self.plan.fillers > 0 && self.plan.settings.service.is_none() {
             self.cluster.call(self.cluster.all_seats()[0], Op::Fill(self.plan.fillers));
         }
         if self.plan.mode == Mode::Anarchy {

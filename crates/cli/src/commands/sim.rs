@@ -9,12 +9,10 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use recipe_core::ProtocolKind;
 use recipe_sim::{CONFORMANCE_RUNS, Campaign, CampaignError};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::output;
-use crate::protocols::Protocols;
+use crate::{CommandLine, output};
 
 const MAX_THREADS: usize = 1024;
 
@@ -40,15 +38,15 @@ pub struct Options {
     diagram: Option<PathBuf>,
 }
 
-pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<ExitCode> {
-    let campaign = options.campaign(protocols)?;
+pub async fn run(options: &Options, program: &CommandLine) -> Result<ExitCode> {
+    let campaign = options.campaign(program)?;
     let (protocol, seeds) = (campaign.protocol, campaign.seeds.clone());
     options.files().try_for_each(|(_, path)| check_place(path))?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
 
     let (bar, started) = (progress_bar(options.runs.get()), Instant::now());
-    let passed = bar.clone();
-    let work = tokio::task::spawn_blocking(move || campaign.run(|_| passed.inc(1)));
+    let (passed, running) = (bar.clone(), campaign.clone());
+    let work = tokio::task::spawn_blocking(move || running.run(|_| passed.inc(1)));
     let outcome = tokio::select! {
         outcome = work => Some(outcome),
         _ = interrupt.recv() => None,
@@ -68,7 +66,7 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<ExitCode
                  digest {digest:016x}\nreached:\n{reach}"
             ))?;
             if first == last {
-                options.write_files(protocol, first)?;
+                options.write_files(&campaign, first)?;
             } else if options.files().next().is_some() {
                 output::note("no seed failed, so no file was written; to see one, pass --runs 1");
             }
@@ -77,7 +75,7 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<ExitCode
         Err(error) => {
             output::print_line(error.report(&output::program()))?;
             if let CampaignError::Violated { seed, .. } = error {
-                options.write_files(protocol, seed)?;
+                options.write_files(&campaign, seed)?;
             }
             Ok(ExitCode::FAILURE)
         }
@@ -102,15 +100,20 @@ fn check_place(path: &Path) -> Result<()> {
 }
 
 impl Options {
-    fn campaign(&self, protocols: Protocols<'_>) -> Result<Campaign> {
+    fn campaign(&self, program: &CommandLine) -> Result<Campaign> {
         let end = self.seed.checked_add(self.runs.get());
         let end = end.context("the seeds would run out; lower --seed or --runs")?;
-        let usual = Campaign::new(protocols.find(&self.protocol)?, self.seed..end);
+        let usual = Campaign::new(program.protocols().find(&self.protocol)?, self.seed..end);
+        let service = program.specification;
+        ensure!(
+            service.is_none() || !usual.protocol.registers(),
+            "{} has no total order to check this service by; choose another protocol", self.protocol
+        );
         ensure!(
             self.threads.is_none_or(|threads| threads.get() <= MAX_THREADS),
             "that is too many threads; pass --threads {MAX_THREADS} or less"
         );
-        Ok(Campaign { threads: self.threads.unwrap_or(usual.threads), ..usual })
+        Ok(Campaign { service, threads: self.threads.unwrap_or(usual.threads), ..usual })
     }
 
     /// The files that were asked for, with their flags.
@@ -129,11 +132,11 @@ impl Options {
         command
     }
 
-    fn write_files(&self, protocol: ProtocolKind, seed: u64) -> Result<()> {
+    fn write_files(&self, campaign: &Campaign, seed: u64) -> Result<()> {
         if self.files().next().is_none() {
             return Ok(());
         }
-        let trace = recipe_sim::run_traced(protocol, seed).trace;
+        let trace = campaign.run_one(seed, true).trace;
         for (path, text) in [(&self.trace, trace.to_string()), (&self.diagram, trace.diagram())] {
             let Some(path) = path else { continue };
             std::fs::write(path, text)

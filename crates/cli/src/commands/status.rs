@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use recipe_attestation::Platform;
 use recipe_core::Seat;
+use recipe_core::lease::TERM;
 use recipe_replica::{SeatState, Status};
 use serde::Serialize;
 
@@ -31,6 +32,7 @@ struct Report<'a> {
     platform: &'a str,
     hardware: bool,
     durability: Durability,
+    trusted_clock: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<String>,
     /// With `epoch`, the newest view that any seat reports.
@@ -71,6 +73,7 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
         platform: &config.platform,
         hardware: platform.has_hardware(),
         durability: config.durability,
+        trusted_clock: config.trusted_clock,
         warning: platform_caveat(&*platform),
         generation,
         epoch,
@@ -111,6 +114,9 @@ impl Display for Report<'_> {
         }
         if let Some(caveat) = self.durability.caveat() {
             writeln!(f, "{caveat}")?;
+        }
+        if self.trusted_clock {
+            writeln!(f, "The platform's clock is trusted: leases have a term of {TERM:?}.")?;
         }
         let widths = self.nodes.iter().map(|row| row.client_addr.len());
         let width = widths.max().unwrap_or_default();

@@ -8,10 +8,10 @@ use recipe_core::audit::IssuedWrite;
 use recipe_core::{Index, Seat, Slot, ViewId};
 
 use super::witness::{Execution, digest, number};
-use super::{Guarantee, Violation, linearizability};
+use super::{Guarantee, Violation, linearizability, sequential};
 use crate::operation::filler;
 use crate::trace::stamp;
-use crate::{Op, Outcome};
+use crate::{Op, Outcome, ServiceKind};
 
 /// One operation.
 #[derive(Clone, Debug)]
@@ -62,6 +62,7 @@ impl fmt::Display for Record {
 #[derive(Default)]
 pub(crate) struct History {
     pub records: Vec<Record>,
+    service: Option<ServiceKind>,
     pub cold_starts: u64,
     issues: usize,
     /// When the latest execution happened.
@@ -75,6 +76,8 @@ pub(crate) struct History {
 }
 
 impl History {
+ pub fn new(service: Option<ServiceKind>) -> Self { History { service, ..History::default() } }
+
     fn violation(&self, guarantee: Guarantee, summary: String, operations: &[usize]) -> Violation {
         let evidence = operations.iter().map(|&number| self.records[number].to_string()).collect();
         Violation { evidence, ..Violation::new(guarantee, summary) }
@@ -201,7 +204,8 @@ impl History {
     }
 
     pub fn check_linearizable(&self, has_registers: bool) -> Result<(), Violation> {
-        linearizability::check(&self.records, has_registers)
+        linearizability::check(&self.records, has_registers)?;
+        self.service.map_or(Ok(()), |kind| sequential::check(&self.records, kind).map(drop))
     }
 
     /// Checks, at rest, that every acknowledged write has been applied.
@@ -219,8 +223,7 @@ impl History {
         })
     }
 
-    /// Checks that the last operation, a digest taken at rest, is that of all the applied writes.
-    pub fn check_digest(&self, operation: usize) -> Result<(), Violation> {
+    fn key_value_digest(&self) -> i64 {
         let mut store: BTreeMap<String, Option<String>> = BTreeMap::new();
         for op in self.entries.values().flatten().map(|&number| &self.records[number].op) {
             match (op, op.key()) {
@@ -234,18 +237,26 @@ impl History {
         let entries = store
             .iter()
             .filter_map(|(key, value)| Some((key.as_bytes(), value.as_ref()?.as_bytes())));
-        if self.records[operation]
-            .success()
-            .is_some_and(|(_, found)| *found == Outcome::Integer(digest(entries)))
-        {
-            return Ok(());
+        digest(entries)
+    }
+
+    /// Checks that an operation, a digest taken at rest, is that of all the applied writes.
+    pub fn check_digest(&self, operation: usize) -> Result<(), Violation> {
+        let (expected, guarantee, advice) = match self.service {
+            Some(kind) => (
+                sequential::check(&self.records, kind)?,
+                Guarantee::Sequential,
+                "; a service has to be deterministic",
+            ),
+            None if self.cold_starts > 1 => (self.key_value_digest(), Guarantee::Durable, ""),
+            None => (self.key_value_digest(), Guarantee::Linearizable, ""),
+        };
+        match self.records[operation].success() {
+            Some((_, Outcome::Integer(found))) if *found == expected => Ok(()),
+            _ => {
+                let summary = "a replica's store is not the sum of the writes that took effect";
+                Err(self.violation(guarantee, format!("{summary}{advice}"), &[operation]))
+            }
         }
-        let guarantee =
-            if self.cold_starts > 1 { Guarantee::Durable } else { Guarantee::Linearizable };
-        Err(self.violation(
-            guarantee,
-            "a replica's store is not the sum of the writes that took effect".into(),
-            &[operation],
-        ))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use porcupine_rs::{Model, Operation};
 
-use super::{Guarantee, Record, Violation, register_order};
+use super::{Guarantee, Record, Violation, registers};
 use crate::{Op, Outcome};
 
 /// How many operations a report shows.
@@ -86,7 +86,7 @@ pub(super) fn check(records: &[Record], has_registers: bool) -> Result<(), Viola
     }
     if has_registers {
         return by_key.into_iter().try_for_each(|(key, records)| {
-            let misfit = register_order::first_misfit(&records);
+            let misfit = registers::first_misfit(&records);
             let ended =
                 |record: &Record| record.answer.as_ref().map_or(record.called_at, |it| it.0);
             misfit.map_or(Ok(()), |record| Err(show(key, &records, ended(record))))

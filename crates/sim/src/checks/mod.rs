@@ -2,7 +2,9 @@
 
 mod history;
 mod linearizability;
-mod register_order;
+mod placement;
+mod registers;
+mod sequential;
 mod witness;
 
 use std::fmt;
@@ -39,7 +41,9 @@ pub enum Guarantee {
     ExactlyOnce,
     /// G7: no input makes a replica panic or grow without bound.
     Bounded,
-    /// A protocol keeps the duties that its trait states.
+    /// A user's service behaves in a cluster as it does alone, and as its model says.
+    Sequential,
+    /// A protocol or a service keeps the duties that its trait states.
     Duty,
 }
 
@@ -53,7 +57,8 @@ impl fmt::Display for Guarantee {
             Guarantee::Confidential => "G5 (confidentiality)",
             Guarantee::ExactlyOnce => "G6 (exactly once)",
             Guarantee::Bounded => "G7 (no panic, bounded memory)",
-            Guarantee::Duty => "a protocol's duty",
+            Guarantee::Sequential => "the service's sequential behaviour",
+Guarantee::Duty => "a duty",
         })
     }
 }

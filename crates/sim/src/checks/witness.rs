@@ -25,6 +25,8 @@ pub(crate) struct Witness {
     pub process: usize,
     /// Whether the protocol runs on registers, whose store lags and takes no digest in order.
     pub has_registers: bool,
+    /// Takes the commands that start with `CALL`.
+    pub own_service: Option<Box<dyn Service>>,
     pub executions: Sender<Execution>,
 }
 
@@ -37,11 +39,25 @@ pub(super) fn digest<'a>(entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) ->
     })
 }
 
+pub(super) fn store_digest(store: &Contents) -> Result<i64, StoreError> {
+    let opened = store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
+    let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
+    Ok(digest(entries.iter().map(|(key, value)| (*key, &value[..]))))
+}
+
 pub(super) fn number(word: &[u8]) -> usize {
     str::from_utf8(word).ok().and_then(|word| word.parse().ok()).unwrap_or(usize::MAX)
 }
 
 impl Witness {
+    /// The service that a command is for, and the command as that sees it.
+    fn route<'a>(&self, command: Command<'a>) -> (&dyn Service, Command<'a>) {
+        match (&self.own_service, command.subcommand()) {
+            (Some(service), inner) if inner.is("CALL") => (&**service, inner.subcommand()),
+            (_, inner) => (&KeyValue, inner),
+        }
+    }
+
     fn note(&self, command: Command, index: Option<Index>) {
         let execution =
             Execution { process: self.process, operation: number(command.name()), index };
@@ -55,7 +71,7 @@ impl Service for Witness {
             b"FILL" => Access::Write,
             b"DIGEST" if self.has_registers => Access::None,
             b"DIGEST" => Access::Read,
-            _ => KeyValue.access(command.subcommand()),
+            _ => { let (service, inner) = self.route(command); service.access(inner) }
         }
     }
 
@@ -63,21 +79,18 @@ impl Service for Witness {
         if !self.has_registers {
             self.note(command, None);
         }
-        if !command.subcommand().is("DIGEST") {
-            return KeyValue.read(command.subcommand(), store, reply);
+        if command.subcommand().is("DIGEST") {
+            return store_digest(store).map(|digest| reply.integer(digest));
         }
-        let opened =
-            store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
-        let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
-        reply.integer(digest(entries.iter().map(|(key, value)| (*key, &value[..]))));
-        Ok(())
+        let (service, inner) = self.route(command);
+        service.read(inner, store, reply)
     }
 
     fn write(&self, command: Command, store: &mut Writer, reply: Reply) -> Result<(), StoreError> {
         self.note(command, Some(store.version()));
-        let inner = command.subcommand();
-        let Some([count]) = inner.exactly().filter(|_| inner.is("FILL")) else {
-            return KeyValue.write(inner, store, reply);
+        let (service, inner) = self.route(command);
+        let Some([count]) = inner.exactly().filter(|_| command.subcommand().is("FILL")) else {
+            return service.write(inner, store, reply);
         };
         (0..number(count))
             .map(filler)

@@ -2,6 +2,7 @@
 
 mod checks;
 mod planted_bugs;
+mod services;
 #[cfg(debug_assertions)]
 mod shield;
 

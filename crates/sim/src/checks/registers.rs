@@ -1,10 +1,6 @@
 //! Checks one key of a protocol on registers, in the order that its writes' versions give.
-//!
-//! With the writes in order there is no search. Each operation gets a place: a write its own, and a
-//! read the earliest that fits, just after a write that it could have seen. The history is
-//! linearizable if no operation has an earlier place than one that ended before it began.
 
-use super::Record;
+use super::{Record, placement};
 use crate::{Op, Outcome};
 
 /// What an operation read, if it did. A `DEL` reads as an `EXISTS` does, and then writes.
@@ -19,37 +15,17 @@ fn reading(record: &Record) -> Option<(Op, &Outcome)> {
 
 /// Returns the first operation that has no place. `records` are in the order of their calls.
 pub(super) fn first_misfit<'a>(records: &[&'a Record]) -> Option<&'a Record> {
-    let mut writes: Vec<_> =
-        (0..records.len()).filter(|&it| records[it].issued.is_some()).collect();
-    writes.sort_by_key(|&number| records[number].issued);
-    // Place n is where the first n writes have happened.
+    let writes = placement::in_order(records, |record| record.issued);
     let mut values = vec![None];
     for &number in &writes {
         let mut value = None;
         records[number].op.apply_to(&mut value);
         values.push(value);
     }
-    let mut placed: Vec<(&Record, usize)> = Vec::new();
-    for (number, &record) in records.iter().enumerate() {
-        let precedes = |earlier: &Record| {
-            earlier.connection == record.connection
-                || earlier.success().is_some_and(|&(ended, _)| ended < record.called_at)
-        };
-        let earlier = placed.iter().filter(|(earlier, _)| precedes(earlier));
-        let least = earlier.map(|&(_, place)| place).max().unwrap_or(0);
-        let own = writes.iter().position(|&write| write == number).map(|before| before + 1);
-        let seen = reading(record).map(|(op, outcome)| {
-            let fits = |&place: &usize| op.apply_to(&mut values[place].clone()) == *outcome;
-            (least..own.unwrap_or(values.len())).find(fits)
-        });
-        let is_lost = own.is_none() && record.op.writes() && record.success().is_some();
-        if seen == Some(None) || own.is_some_and(|own| own <= least) || is_lost {
-            return Some(record);
-        }
-        // A write that failed may never have taken effect.
-        placed.extend(record.success().and(own.or(seen.flatten())).map(|place| (record, place)));
-    }
-    None
+    placement::first_misfit(records, &writes, |number, place| {
+        reading(records[number])
+            .is_none_or(|(op, outcome)| op.apply_to(&mut values[place].clone()) == *outcome)
+    })
 }
 
 #[cfg(test)]

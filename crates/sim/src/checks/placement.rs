@@ -1,0 +1,39 @@
+//! Linearizability when the order of the writes is known, which needs no search.
+//!
+//! Place n is where the first n writes have happened. A write has its own place, and a read takes
+//! the earliest that fits. The history is linearizable if no operation has an earlier place than one
+//! that ended before it began, or that came before it on its connection.
+
+use super::Record;
+
+/// The numbers of the records that have a `turn`, in its order.
+pub(super) fn in_order<T: Ord>(records: &[&Record], turn: impl Fn(&Record) -> Option<T>) -> Vec<usize> {
+    let mut writes: Vec<_> = (0..records.len()).filter(|&it| turn(records[it]).is_some()).collect();
+    writes.sort_by_key(|&number| turn(records[number]));
+    writes
+}
+
+/// Returns the first operation that has no place. `records` are in the order of their calls, and
+/// `fits` says whether what one of them read, if anything, is what it would have at a place.
+pub(super) fn first_misfit<'a>(
+    records: &[&'a Record],
+    writes: &[usize],
+    fits: impl Fn(usize, usize) -> bool,
+) -> Option<&'a Record> {
+    let mut placed: Vec<(&Record, usize)> = Vec::new();
+    for (number, &record) in records.iter().enumerate() {
+        let precedes = |earlier: &Record| {
+            earlier.connection == record.connection
+                || earlier.success().is_some_and(|&(ended, _)| ended < record.called_at)
+        };
+        let earlier = placed.iter().filter(|(earlier, _)| precedes(earlier));
+        let least = earlier.map(|&(_, place)| place).max().unwrap_or(0);
+        let own = writes.iter().position(|&write| write == number).map(|before| before + 1);
+        let seen = (least..own.unwrap_or(writes.len() + 1)).find(|&place| fits(number, place));
+        let is_lost = own.is_none() && record.op.writes() && record.success().is_some();
+        let Some(seen) = seen.filter(|_| !is_lost) else { return Some(record) };
+        // A write that failed may never have taken effect.
+        placed.extend(record.success().map(|_| (record, own.unwrap_or(seen))));
+    }
+    None
+}
