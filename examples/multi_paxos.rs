@@ -35,14 +35,21 @@ struct Message(Ballot, Body);
 
 #[message]
 enum Body {
-    Prepare { decided: Slot },
+    Prepare {
+        decided: Slot,
+    },
     Promise(Vec<(Slot, Proposal)>),
     Accept(Slot, Batch),
     Accepted(Slot),
     Chosen(Slot),
     /// The leader's heartbeat, with any entries that the receiver has asked for.
-    Decided { up_to: Slot, entries: Vec<Entry> },
-    Behind { decided: Slot },
+    Decided {
+        up_to: Slot,
+        entries: Vec<Entry>,
+    },
+    Behind {
+        decided: Slot,
+    },
     Outdated,
 }
 
@@ -80,10 +87,21 @@ impl Protocol for MultiPaxos {
         let leader = cx.coordinator().unwrap_or(cx.me());
         let (accepted, chosen, heard_leader_at, deadline) = Default::default();
         let (promised, role) = ((0, leader), Role::Follower);
-        let mut paxos =
-            MultiPaxos { promised, highest_round: 0, accepted, chosen, role, heard_leader_at, deadline };
+        let mut paxos = MultiPaxos {
+            promised,
+            highest_round: 0,
+            accepted,
+            chosen,
+            role,
+            heard_leader_at,
+            deadline,
+        };
         // No ballot comes before the first, so it needs no phase 1.
-        if leader == cx.me() { paxos.lead(Vec::new(), cx) } else { paxos.follow(promised, cx) }
+        if leader == cx.me() {
+            paxos.lead(Vec::new(), cx)
+        } else {
+            paxos.follow(promised, cx)
+        }
         paxos
     }
 
@@ -183,7 +201,13 @@ impl MultiPaxos {
         }
     }
 
-    fn count_promise(&mut self, from: Seat, to: Ballot, accepted: Vec<(Slot, Proposal)>, cx: &mut Cx) {
+    fn count_promise(
+        &mut self,
+        from: Seat,
+        to: Ballot,
+        accepted: Vec<(Slot, Proposal)>,
+        cx: &mut Cx,
+    ) {
         if let Role::Candidate { ballot, promisers, reported } = &mut self.role
             && *ballot == to
         {

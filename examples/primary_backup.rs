@@ -33,7 +33,7 @@ impl Protocol for PrimaryBackup {
     const NAME: &'static str = "primary-backup";
 
     fn start(cx: &mut Context<Self>) -> Self {
-        let backups = cx.peers().iter().filter(|_| cx.coordinator() == Some(cx.me()));
+        let backups = cx.peers().iter().filter(|_| cx.is_coordinator());
         PrimaryBackup { backups: backups.map(|seat| (seat, Backup::default())).collect() }
     }
 
@@ -54,13 +54,11 @@ impl Protocol for PrimaryBackup {
     }
 
     fn on_flush(&mut self, cx: &mut Context<Self>) {
-        if cx.coordinator() != Some(cx.me()) {
+        if !cx.is_coordinator() {
             return;
         }
-        let mut copies: Vec<_> = self.backups.values().map(|backup| backup.synced).collect();
-        copies.push(cx.synced());
-        copies.sort_unstable();
-        cx.commit(copies[copies.len() - cx.quorum()]);
+        let copies = self.backups.values().map(|backup| backup.synced).chain([cx.synced()]);
+        cx.commit(cx.reached_by_quorum(copies));
 
         let committed = cx.committed();
         for (&seat, backup) in &mut self.backups {

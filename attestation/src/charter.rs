@@ -79,6 +79,8 @@ pub struct Seating {
 pub enum Clause {
     /// The platform's clock is trusted, so leases have a real term.
     TrustedClock,
+    /// The name of the service that every replica has to run.
+    Service(String),
 }
 
 /// All of a cluster's configuration that safety rests on. Addresses are not part of it.
@@ -124,6 +126,14 @@ impl Charter {
     /// See [`Clause::TrustedClock`].
     pub fn trusts_clock(&self) -> bool {
         self.clauses.contains(&Clause::TrustedClock)
+    }
+
+    /// See [`Clause::Service`].
+    pub fn service(&self) -> Option<&str> {
+        self.clauses.iter().find_map(|clause| match clause {
+            Clause::Service(name) => Some(&**name),
+            Clause::TrustedClock => None,
+        })
     }
 }
 
@@ -176,5 +186,45 @@ impl TryFrom<Unchecked> for SignedCharter {
             clauses = rest;
         }
         Ok(SignedCharter(charter, seal))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::Entropy;
+
+    use super::*;
+
+    #[test]
+    fn clauses_are_stored_and_cannot_be_added_or_dropped() {
+        let key = SigningKey::generate(&mut Entropy::from_system());
+        let (protocol, platform, durability, seats, earlier, tickets, clauses) = Default::default();
+        let (cluster, version, owner) = (ClusterId([0; 16]), 1, key.public());
+        let plain = Charter {
+            cluster,
+            version,
+            owner,
+            protocol,
+            platform,
+            durability,
+            seats,
+            earlier,
+            tickets,
+            clauses,
+        };
+        let clauses = vec![Clause::Service("vault".into()), Clause::TrustedClock];
+        let signed =
+            SignedCharter::new(Charter { clauses: clauses.clone(), ..plain.clone() }, &key)
+                .unwrap();
+        let read: SignedCharter = postcard::from_bytes(&encode(&signed)).unwrap();
+        assert_eq!(read.charter().clauses, clauses);
+
+        let dropped = signed.1[..signed.1.len() - 1].to_vec();
+        let added =
+            [SignedCharter::new(plain.clone(), &key).unwrap().1, encode(&Clause::TrustedClock)]
+                .concat();
+        for seal in [dropped, added] {
+            assert_eq!(SignedCharter::try_from(Unchecked(plain.clone(), seal)), Err(BadSignature));
+        }
     }
 }

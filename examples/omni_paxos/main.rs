@@ -41,7 +41,7 @@ impl Protocol for Adapter {
     const ELECTS: bool = true;
 
     fn start(cx: &mut Context<Self>) -> Self {
-        let leads = cx.coordinator() == Some(cx.me());
+        let leads = cx.is_coordinator();
         // A quorum is a majority of all seats, and not only of this view's members.
         let size = cx.quorum();
         let cluster = ClusterConfig {

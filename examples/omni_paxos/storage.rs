@@ -44,7 +44,7 @@ impl State {
     fn get(&self, place: usize) -> Proposal {
         match place.checked_sub(self.forgotten) {
             Some(place) => self.entries[place].clone(),
-            None => Proposal(Entry { rank: 0, batch: Batch::default() }),
+            None => Proposal(Entry::default()),
         }
     }
 

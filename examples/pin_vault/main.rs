@@ -22,5 +22,9 @@ use recipe_sdk::prelude::*;
 use recipe_sdk::protocols::Raft;
 
 fn main() -> ExitCode {
-    CommandLine::new().protocol::<Raft>().service(service::PinVault).specification::<specification::Deposits>().run()
+    CommandLine::new()
+        .protocol::<Raft>()
+        .service(service::PinVault)
+        .specification::<specification::Deposits>()
+        .run()
 }

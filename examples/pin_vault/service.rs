@@ -20,6 +20,10 @@ const USAGE: &str = "ERR use DEPOSIT name pin secret, OPEN name pin, or GUESSES 
 pub struct PinVault;
 
 impl Service for PinVault {
+    fn name(&self) -> &str {
+        "pin-vault"
+    }
+
     fn access(&self, command: Command) -> Access {
         // Even a right guess is a write, so no guess is judged before it is on a quorum's disks.
         if command.is("DEPOSIT") || command.is("OPEN") {
@@ -69,8 +73,7 @@ impl Keys {
     }
 
     fn guesses_left(&self, store: &Contents) -> Result<Option<u8>, StoreError> {
-        let Some(value) = store.get(&self.guesses) else { return Ok(None) };
-        Ok(value.to_vec()?.first().copied())
+        Ok(store.get_vec(&self.guesses)?.and_then(|value| value.first().copied()))
     }
 }
 

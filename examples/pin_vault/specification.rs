@@ -34,18 +34,22 @@ impl Specification for Deposits {
         let words: Vec<_> = command.arguments().map(<[u8]>::to_vec).collect();
         match (&words[..], self.0.get_mut(&words[0])) {
             ([name, pin, secret], None) => {
-                let deposit = Deposit { pin: pin.clone(), secret: secret.clone(), wrong_guesses: 0 };
+                let deposit =
+                    Deposit { pin: pin.clone(), secret: secret.clone(), wrong_guesses: 0 };
                 self.0.insert(name.clone(), deposit);
                 reply.integer(1);
             }
             ([_, _, _], Some(_)) => reply.integer(0),
             (_, None) => reply.nil(),
-            ([_, guess], Some(deposit)) if *guess == deposit.pin && deposit.wrong_guesses < GUESSES => {
+            ([_, guess], Some(deposit))
+                if *guess == deposit.pin && deposit.wrong_guesses < GUESSES =>
+            {
                 deposit.wrong_guesses = 0;
                 reply.bytes(&deposit.secret);
             }
             (words, Some(deposit)) => {
-                deposit.wrong_guesses = GUESSES.min(deposit.wrong_guesses + u8::from(words.len() == 2));
+                deposit.wrong_guesses =
+                    GUESSES.min(deposit.wrong_guesses + u8::from(words.len() == 2));
                 reply.integer((GUESSES - deposit.wrong_guesses).into());
             }
         }

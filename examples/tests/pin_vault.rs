@@ -2,6 +2,10 @@
 
 #[path = "../pin_vault/client.rs"]
 mod client;
+#[path = "../pin_vault/service.rs"]
+mod service;
+#[path = "../pin_vault/specification.rs"]
+mod specification;
 
 use recipe_sdk::client::Credentials;
 use recipe_sdk::tokio;

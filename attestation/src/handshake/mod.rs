@@ -123,6 +123,7 @@ impl Session {
 ///     seats: [seat].into_iter().collect(),
 ///     earlier: Vec::new(),
 ///     tickets: [(seat, ticket.public())].into(),
+///     clauses: Vec::new(),
 /// };
 /// let (charter, platform) = (SignedCharter::new(charter, &key)?, Arc::new(Software));
 /// let owner = Admission::new(charter.clone(), platform.clone(), Party::Owner, key, entropy)?;

@@ -58,14 +58,14 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
     let supervised = matches!(&arguments.command, Command::Node(node) if node.supervised);
     output::start_logging(log, supervised);
     match arguments.command {
-        Command::Init(options) => init::run(&options, protocols)?,
+        Command::Init(options) => init::run(&options, command_line)?,
         Command::Node(options) => return node::run(&options, command_line),
         Command::Start(options) => block_on(start::run(&options))?,
         Command::Up(options) => block_on(up::run(&options, command_line, log))?,
         Command::Member(command) => block_on(member::run(command))?,
         Command::Owner(command) => block_on(commands::owner::run(&command))?,
         Command::Backup(options) => block_on(backup::run(&options))?,
-        Command::Restore(options) => block_on(restore::run(options, protocols))?,
+        Command::Restore(options) => block_on(restore::run(options, command_line))?,
         Command::Get(options) => return block_on(keys::get(&options)),
         Command::Set(options) => block_on(keys::set(&options))?,
         Command::Del(options) => block_on(keys::del(&options))?,

@@ -58,6 +58,11 @@ impl<'a, P: Protocol> Context<'a, P> {
         self.stage.coordinator
     }
 
+    /// Whether this member is the [coordinator](Self::coordinator).
+    pub fn is_coordinator(&self) -> bool {
+        self.coordinator() == Some(self.me())
+    }
+
     /// Sends this replica's requests, pending ones too, to another member. `None` holds them back.
     pub fn set_coordinator(&mut self, seat: Option<Seat>) {
         self.stage.coordinator_changed |= seat != self.stage.coordinator;

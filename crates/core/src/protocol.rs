@@ -35,7 +35,8 @@ use crate::{Batch, Context, Handover, Seat};
 ///   is decided only when a quorum has synced records from which the handover would decide it too.
 /// - **Ranks:** ranks never fall along a log. Two logs with the same rank at an index are the same
 ///   up to there. Among any quorum's logs, the one that ends highest (by rank, then index) holds
-///   every committed entry.
+///   every committed entry. A protocol that ranks a whole log by its ballot gets there as Raft does:
+///   a new leader appends an entry, and commits nothing before that one is on a quorum.
 /// - **Determinism:** time and randomness come from the [`Context`] alone.
 ///
 /// # Order of calls

@@ -74,6 +74,11 @@ impl<'a> Register<'a> {
 /// }
 /// ```
 pub trait Service: Send + Sync {
+    /// Its name. A cluster records it when it is founded, and refuses replicas with another.
+    fn name(&self) -> &str {
+        "unnamed"
+    }
+
     /// Sorts a command by its words alone. The replica that takes the command calls this first.
     fn access(&self, command: Command<'_>) -> Access;
 

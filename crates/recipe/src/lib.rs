@@ -49,11 +49,7 @@
 //!     }
 //!
 //!     fn on_flush(&mut self, cx: &mut Context<Self>) {
-//!         let mut copies: Vec<_> = self.0.values().copied().collect();
-//!         copies.sort();
-//!         if let Some(&on_quorum) = copies.iter().nth_back(cx.quorum() - 1) {
-//!             cx.commit(on_quorum.min(cx.last_index()));
-//!         }
+//!         cx.commit(cx.reached_by_quorum(self.0.values().copied()).min(cx.last_index()));
 //!     }
 //! }
 //!
@@ -108,7 +104,7 @@
 //!     }
 //!
 //!     fn write(&self, _: Command, store: &mut Writer, reply: Reply) -> Result<(), StoreError> {
-//!         let last = store.get(b"last").map(|value| value.to_vec()).transpose()?;
+//!         let last = store.get_vec(b"last")?;
 //!         let last = last.and_then(|bytes| bytes.try_into().ok()).map_or(0, i64::from_le_bytes);
 //!         store.set(b"last", &(last + 1).to_le_bytes())?;
 //!         reply.integer(last + 1);
@@ -139,9 +135,9 @@ pub mod prelude;
 
 /// The built-in protocols.
 pub mod protocols {
-pub use recipe_abd::Abd;
-pub use recipe_allconcur::AllConcur;
-pub use recipe_chain::Chain;
+    pub use recipe_abd::Abd;
+    pub use recipe_allconcur::AllConcur;
+    pub use recipe_chain::Chain;
     pub use recipe_raft::Raft;
 }
 

@@ -9,6 +9,16 @@ use crate::FileName;
 /// What it was given does not fit together.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetupError {
+    /// The charter names another service.
+    #[error(
+        "this cluster runs the service {required:?}, not {given:?}; use the program that founded it"
+    )]
+    Service {
+        /// What the charter says.
+        required: String,
+        /// What this replica was given.
+        given: String,
+    },
     /// The key or the platform is not the charter's.
     #[error("these files do not belong together: {0}")]
     Admission(#[from] AdmissionError),

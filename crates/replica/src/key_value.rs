@@ -79,6 +79,10 @@ fn increment(key: &[u8], store: &mut Writer, reply: Reply) -> Result<(), StoreEr
 }
 
 impl Service for KeyValue {
+    fn name(&self) -> &str {
+        "key-value"
+    }
+
     fn access(&self, command: Command) -> Access {
         match Request::parse(command) {
             Request::Get(_) | Request::Exists => Access::Read,

@@ -140,6 +140,10 @@ impl Replica {
                 given: protocol.name(),
             });
         }
+        if let Some(required) = charter.charter().service().filter(|&name| name != service.name()) {
+            let (required, given) = (required.to_owned(), service.name().to_owned());
+            return Err(SetupError::Service { required, given });
+        }
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
         let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?;
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;

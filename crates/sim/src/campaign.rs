@@ -106,7 +106,7 @@ impl Campaign {
     pub fn new(protocol: ProtocolKind, seeds: Range<u64>) -> Self {
         Campaign {
             protocol,
- service: None,
+            service: None,
             seeds,
             threads: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
         }
@@ -206,7 +206,8 @@ impl Campaign {
                 Rekey,
             ]);
             events.extend([
-                BrokenLane, LogTransfer,
+                BrokenLane,
+                LogTransfer,
                 PageTransfer,
                 Checkpoint,
                 TamperingCaught,

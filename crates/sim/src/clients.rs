@@ -214,7 +214,8 @@ impl Cluster {
 
         let (mut outcomes, mut used) = (Vec::new(), 0);
         while let Ok(Some((frame, length))) = resp::parse(&connection.replies[used..]) {
-            let op = connection.unanswered.get(outcomes.len()).map(|&it| &self.history.records[it].op);
+            let op =
+                connection.unanswered.get(outcomes.len()).map(|&it| &self.history.records[it].op);
             outcomes.push(match Outcome::of(frame) {
                 outcome if outcome.is_ok() && matches!(op, Some(Op::Call { .. })) => {
                     Outcome::raw(&connection.replies[used..used + length])

@@ -18,7 +18,9 @@ use crate::dice::Dice;
 use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
 use crate::host::{HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
-use crate::{ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, ServiceKind, Trace, Violation};
+use crate::{
+    ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, ServiceKind, Trace, Violation,
+};
 
 /// With this drift either way, one clock runs just under a tenth faster than another.
 pub const MOST_DRIFT_PERCENT: u32 = 4;
@@ -52,7 +54,7 @@ impl Default for Settings {
             seats: 3,
             durability: Durability::Disk,
             trusted_clock: None,
- service: None,
+            service: None,
             limits: Limits::default(),
             disk_latency: Duration::from_millis(1),
             is_traced: false,

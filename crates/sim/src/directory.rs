@@ -13,6 +13,7 @@ use recipe_replica::owner::{
     OwnerRecord,
 };
 
+use crate::checks::Witness;
 use crate::cluster::Machine;
 use crate::{Cluster, Disk, Settings};
 
@@ -113,6 +114,7 @@ impl Directory {
             let certificate_keys = CertificateKeys::Ed25519;
             let founding = Founding {
                 protocol,
+                service: Witness::NAME,
                 platform: Software::NAME,
                 seats,
                 durability,

@@ -42,7 +42,9 @@ mod script;
 mod specification;
 mod trace;
 
-pub use campaign::{CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance, service_conformance};
+pub use campaign::{
+    CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance, service_conformance,
+};
 pub use checks::{Guarantee, Violation};
 pub use clients::Ticket;
 pub use cluster::{Cluster, MOST_DRIFT_PERCENT, Process, Settings};

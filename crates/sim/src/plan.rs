@@ -133,7 +133,8 @@ impl Plan {
         if let Some(kind) = self.settings.service {
             let words = (kind.draw)(&mut dice.0);
             let bytes = Command::encode(&words.iter().map(String::as_bytes).collect::<Vec<_>>());
-            let writes = Command::all_in(&bytes).any(|it| (kind.make)().access(it) == Access::Write);
+            let writes =
+                Command::all_in(&bytes).any(|it| (kind.make)().access(it) == Access::Write);
             return Op::Call { words, writes };
         }
         let is_counter = dice.percent(25) && self.has_counters;

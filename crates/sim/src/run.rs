@@ -53,9 +53,11 @@ pub fn run_with(protocol: ProtocolKind, seed: u64, adjust: impl FnOnce(&mut Sett
     let mut director = Director { cluster, plan, nemesis, dice, next_fault_at: Duration::ZERO };
 
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        let outcome = director.play();
-        // A wrong answer is worse than the stall that may have followed it.
-        director.cluster.check().and(outcome)
+        match director.play() {
+            Err(loss) if loss.guarantee == Guarantee::Durable => Err(loss),
+            // A wrong answer is worse than the stall that may have followed it.
+            outcome => director.cluster.check().and(outcome),
+        }
     }));
     let outcome = outcome.unwrap_or_else(|panic| {
         let text = panic
@@ -299,8 +301,26 @@ impl Director {
         }
         self.cluster.history.check_applied()?;
         let digests = self.demand(everyone, &[Op::Digest], false, failure)?;
-        digests
-            .into_iter()
-            .try_for_each(|Ticket(operation)| self.cluster.history.check_digest(operation))
+        digests.into_iter().try_for_each(|Ticket(digest)| {
+            let seat = self.cluster.history.records[digest].seat;
+            self.cluster.history.check_digest(digest).map_err(|found| self.name_loss(seat, found))
+        })
+    }
+
+    /// Looks for the write that a seat's store lacks, which says more than a digest does.
+    fn name_loss(&mut self, seat: Seat, violation: Violation) -> Violation {
+        let evidence = self.cluster.history.last_writes().into_iter().find_map(|(key, write)| {
+            let read = self.cluster.send(seat, Op::Get(key));
+            self.cluster.wait(read);
+            self.cluster.history.contradiction(write, read.0)
+        });
+        match evidence {
+            Some(evidence) => Violation {
+                summary: "a write that took effect is lost".into(),
+                evidence,
+                ..violation
+            },
+            None => violation,
+        }
     }
 }

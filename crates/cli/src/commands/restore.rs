@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use recipe_core::{Entropy, Seat};
 use recipe_host::make_directory;
@@ -13,8 +13,8 @@ use recipe_replica::SignedCharter;
 use recipe_replica::owner::Restorer;
 
 use super::init::{self, Founded, Staging};
+use crate::CommandLine;
 use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, read_stored};
-use crate::protocols::Protocols;
 use crate::signals::interruption;
 
 const READ_BYTES: usize = 1 << 20;
@@ -31,15 +31,18 @@ pub struct Options {
     from: PathBuf,
 }
 
-pub async fn run(options: Options, protocols: Protocols<'_>) -> Result<()> {
+pub async fn run(options: Options, command_line: &CommandLine) -> Result<()> {
     let interrupted = interruption()?;
     tokio::select! {
-        restored = restore(options, protocols) => restored,
+        restored = restore(options, command_line) => restored,
         () = interrupted => bail!("interrupted, and nothing was restored; run this again"),
     }
 }
 
-async fn restore(Options { file, mut new, from }: Options, protocols: Protocols<'_>) -> Result<()> {
+async fn restore(
+    Options { file, mut new, from }: Options,
+    command_line: &CommandLine,
+) -> Result<()> {
     let old_owner = ClusterDirectory::new(&from).owner();
     let keys = read_stored(&old_owner.join(OWNER_KEYS))?;
     let charter: SignedCharter = read_stored(&old_owner.join(CHARTER))?;
@@ -52,7 +55,13 @@ async fn restore(Options { file, mut new, from }: Options, protocols: Protocols<
 
     let mut backup = File::open(&file).map_err(unreadable)?;
     new.default_to(charter.charter());
-    let Founded { config, secrets } = new.found(protocols)?;
+    let Founded { config, secrets } = new.found(command_line)?;
+    if let Some(service) = charter.charter().service() {
+        ensure!(
+            secrets.charter.charter().service() == Some(service),
+            "the backup is of the service {service:?}; restore it with the program that runs that"
+        );
+    }
     let mut restorer =
         Restorer::new(&keys, charter.charter(), secrets, &mut Entropy::from_system())
             .map_err(unusable)?;

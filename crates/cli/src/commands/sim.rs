@@ -107,7 +107,8 @@ impl Options {
         let service = program.specification;
         ensure!(
             service.is_none() || !usual.protocol.registers(),
-            "{} has no total order to check this service by; choose another protocol", self.protocol
+            "{} has no total order to check this service by; choose another protocol",
+            self.protocol
         );
         ensure!(
             self.threads.is_none_or(|threads| threads.get() <= MAX_THREADS),

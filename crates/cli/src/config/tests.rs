@@ -4,6 +4,7 @@ fn sample() -> Config {
     let seat =
         |id| SeatConfig { id, host: Host::loopback(), ports: Ports::from_base(7400, id).unwrap() };
     Config {
+        trusted_clock: true,
         cluster: "00ff".into(),
         protocol: "raft".into(),
         platform: "software".into(),

@@ -99,6 +99,7 @@ mod tests {
 
     fn signed(owner: &SigningKey, version: u64) -> SignedCharter {
         let charter = Charter {
+            clauses: Vec::new(),
             cluster: ClusterId([0; 16]),
             version,
             owner: owner.public(),

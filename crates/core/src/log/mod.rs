@@ -52,7 +52,7 @@ impl fmt::Debug for Batch {
 }
 
 /// One entry of the log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// The rank under which it was first appended.
     pub rank: Rank,

@@ -23,6 +23,11 @@ impl Contents {
         Some(Value { record: self.index.find(key)?, vault: &self.vault })
     }
 
+    /// Looks a key up, and checks and returns its value.
+    pub fn get_vec(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.get(key).map(Value::to_vec).transpose()
+    }
+
     /// How many keys there are.
     pub fn key_count(&self) -> u64 {
         self.index.keys

@@ -11,6 +11,7 @@ fn parties() -> [Links; 3] {
     let (durability, trusts_clock, certificate_keys) = Default::default();
     let founding = Founding {
         protocol: "any",
+        service: "any",
         platform: Software::NAME,
         seats: 3,
         durability,

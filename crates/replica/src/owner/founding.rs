@@ -57,6 +57,8 @@ pub struct NewCluster {
 pub struct Founding<'a> {
     /// The name of its protocol.
     pub protocol: &'a str,
+    /// The name of its service.
+    pub service: &'a str,
     /// The name of its platform.
     pub platform: &'a str,
     /// How many seats it has.
@@ -88,7 +90,10 @@ impl Founding<'_> {
             seats: Seat::all(self.seats).collect(),
             earlier: Vec::new(),
             tickets: Seat::all(self.seats).zip(tickets.iter().map(SigningKey::public)).collect(),
-            clauses: self.trusts_clock.then_some(Clause::TrustedClock).into_iter().collect(),
+            clauses: [Clause::Service(self.service.to_owned())]
+                .into_iter()
+                .chain(self.trusts_clock.then_some(Clause::TrustedClock))
+                .collect(),
         };
         let charter = SignedCharter::new(charter, &keys.signing)?;
         Ok(NewCluster { keys, record: OwnerRecord::default(), charter, tickets, client })

@@ -101,8 +101,12 @@ impl Answers {
                     _ => Setback::RepliesTooLong.write_reply(true, out),
                 },
                 _ if *has_failed => Setback::RepliesTooLong.write_reply(false, out),
-                (Source::Run(run), _) => Reply::collect(out, |reply| service.read(command, run.contents(), reply))?,
-                (Source::Store(contents), _) => Reply::collect(out, |reply| service.read(command, contents, reply))?,
+                (Source::Run(run), _) => {
+                    Reply::collect(out, |reply| service.read(command, run.contents(), reply))?
+                }
+                (Source::Store(contents), _) => {
+                    Reply::collect(out, |reply| service.read(command, contents, reply))?
+                }
             }
         }
         self.deliver(unit, front);
@@ -148,7 +152,9 @@ impl Answers {
                     reply.integer(exists.into())
                 }
                 Some(Register::Set(..)) => reply.status("OK"),
-                None if access == Access::None => Reply::collect(out, |reply| service.read(command, store, reply))?,
+                None if access == Access::None => {
+                    Reply::collect(out, |reply| service.read(command, store, reply))?
+                }
                 None => refuse_on_registers(command, reply),
             }
             match operation {

@@ -61,7 +61,9 @@ impl Run<'_> {
         let Some(command) = self.commands.next() else { return Ok(None) };
         self.replies.extend_from_slice(&[0; 4]);
         let start = self.replies.len();
-        Reply::collect(&mut self.replies, |reply| self.service.write(command, &mut self.writer, reply))?;
+        Reply::collect(&mut self.replies, |reply| {
+            self.service.write(command, &mut self.writer, reply)
+        })?;
         let (before, reply) = self.replies.split_at_mut(start);
         before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
         Ok(Some(reply))

@@ -76,7 +76,9 @@ pub(crate) struct History {
 }
 
 impl History {
- pub fn new(service: Option<ServiceKind>) -> Self { History { service, ..History::default() } }
+    pub fn new(service: Option<ServiceKind>) -> Self {
+        History { service, ..History::default() }
+    }
 
     fn violation(&self, guarantee: Guarantee, summary: String, operations: &[usize]) -> Violation {
         let evidence = operations.iter().map(|&number| self.records[number].to_string()).collect();
@@ -223,7 +225,21 @@ impl History {
         })
     }
 
-    fn key_value_digest(&self) -> i64 {
+    /// Each key that a client wrote, with the last write that was applied to it.
+    pub fn last_writes(&self) -> BTreeMap<String, usize> {
+        let keyed = |&number: &usize| Some((self.records[number].op.key()?.to_owned(), number));
+        self.entries.values().flatten().filter_map(keyed).collect()
+    }
+
+    /// The evidence, if a `read` at rest does not find what its key's last `write` left.
+    pub fn contradiction(&self, write: usize, read: usize) -> Option<Vec<String>> {
+        let mut value = self.key_values().remove(self.records[read].op.key()?).flatten();
+        let (_, found) = self.records[read].success()?;
+        (*found != self.records[read].op.apply_to(&mut value))
+            .then(|| [write, read].map(|number| self.records[number].to_string()).into())
+    }
+
+    fn key_values(&self) -> BTreeMap<String, Option<String>> {
         let mut store: BTreeMap<String, Option<String>> = BTreeMap::new();
         for op in self.entries.values().flatten().map(|&number| &self.records[number].op) {
             match (op, op.key()) {
@@ -234,6 +250,11 @@ impl History {
                 _ => {}
             }
         }
+        store
+    }
+
+    fn key_value_digest(&self) -> i64 {
+        let store = self.key_values();
         let entries = store
             .iter()
             .filter_map(|(key, value)| Some((key.as_bytes(), value.as_ref()?.as_bytes())));

@@ -58,7 +58,7 @@ impl fmt::Display for Guarantee {
             Guarantee::ExactlyOnce => "G6 (exactly once)",
             Guarantee::Bounded => "G7 (no panic, bounded memory)",
             Guarantee::Sequential => "the service's sequential behaviour",
-Guarantee::Duty => "a duty",
+            Guarantee::Duty => "a duty",
         })
     }
 }

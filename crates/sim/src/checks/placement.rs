@@ -7,7 +7,10 @@
 use super::Record;
 
 /// The numbers of the records that have a `turn`, in its order.
-pub(super) fn in_order<T: Ord>(records: &[&Record], turn: impl Fn(&Record) -> Option<T>) -> Vec<usize> {
+pub(super) fn in_order<T: Ord>(
+    records: &[&Record],
+    turn: impl Fn(&Record) -> Option<T>,
+) -> Vec<usize> {
     let mut writes: Vec<_> = (0..records.len()).filter(|&it| turn(records[it]).is_some()).collect();
     writes.sort_by_key(|&number| turn(records[number]));
     writes

@@ -1,5 +1,7 @@
 //! Checks a user's service against its sequential behaviour.
 
+use std::collections::BTreeSet;
+
 use recipe_core::cipher::Secret;
 use recipe_core::store::{MappedArena, Store};
 use recipe_core::{Command, Entropy, Reply, Service};
@@ -28,9 +30,11 @@ impl Reference {
             if is_own { (&*self.service, command.subcommand()) } else { (&KeyValue, command) };
         let (mut alone, mut modelled) = (Vec::new(), Vec::new());
         let outcome = match record.applied {
-            Some(applied) => {
-                service.write(command, &mut self.store.writer(applied.index), Reply::new(&mut alone))
-            }
+            Some(applied) => service.write(
+                command,
+                &mut self.store.writer(applied.index),
+                Reply::new(&mut alone),
+            ),
             None => service.read(command, &self.store, Reply::new(&mut alone)),
         };
         let breach = |duty: &str| Violation::new(Guarantee::Duty, format!("{duty}: {}", record.op));
@@ -72,12 +76,14 @@ pub(super) fn check(records: &[Record], kind: ServiceKind) -> Result<i64, Violat
         (Op::Call { .. }, Some((_, outcome))) => Some(outcome.clone()),
         _ => None,
     };
-    // For each record, the places at which its reply would be right.
-    let mut fits = vec![vec![true; writes.len() + 1]; records.len()];
-    for place in 0..=writes.len() {
+    // For each place, the reads whose replies would be wrong there.
+    let mut misfits = vec![BTreeSet::new(); writes.len() + 1];
+    for (place, misfits) in misfits.iter_mut().enumerate() {
         for (number, &record) in records.iter().enumerate().filter(|(_, it)| !it.op.writes()) {
-            if let Some(found) = reply(record) {
-                fits[number][place] = reference.run(record)? == found;
+            if let Some(found) = reply(record)
+                && reference.run(record)? != found
+            {
+                misfits.insert(number);
             }
         }
         if let Some(record) = writes.get(place).map(|&number| records[number]) {
@@ -87,7 +93,9 @@ pub(super) fn check(records: &[Record], kind: ServiceKind) -> Result<i64, Violat
             }
         }
     }
-    match placement::first_misfit(&records, &writes, |number, place| fits[number][place]) {
+    match placement::first_misfit(&records, &writes, |number, place| {
+        !misfits[place].contains(&number)
+    }) {
         Some(record) => Err(departure(record, None)),
         None => Ok(store_digest(&reference.store).expect("nobody else has this arena")),
     }

@@ -40,7 +40,8 @@ pub(super) fn digest<'a>(entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) ->
 }
 
 pub(super) fn store_digest(store: &Contents) -> Result<i64, StoreError> {
-    let opened = store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
+    let opened =
+        store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
     let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
     Ok(digest(entries.iter().map(|(key, value)| (*key, &value[..]))))
 }
@@ -50,6 +51,8 @@ pub(super) fn number(word: &[u8]) -> usize {
 }
 
 impl Witness {
+    pub const NAME: &str = "witness";
+
     /// The service that a command is for, and the command as that sees it.
     fn route<'a>(&self, command: Command<'a>) -> (&dyn Service, Command<'a>) {
         match (&self.own_service, command.subcommand()) {
@@ -66,12 +69,19 @@ impl Witness {
 }
 
 impl Service for Witness {
+    fn name(&self) -> &str {
+        Self::NAME
+    }
+
     fn access(&self, command: Command) -> Access {
         match command.subcommand().name() {
             b"FILL" => Access::Write,
             b"DIGEST" if self.has_registers => Access::None,
             b"DIGEST" => Access::Read,
-            _ => { let (service, inner) = self.route(command); service.access(inner) }
+            _ => {
+                let (service, inner) = self.route(command);
+                service.access(inner)
+            }
         }
     }
 

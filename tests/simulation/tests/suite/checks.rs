@@ -21,7 +21,10 @@ fn a_broken_duty_is_named() {
     assert_violates::<mutants::commits_past_end::Raft>(Guarantee::Duty, duty);
     assert_violates::<mutants::answers_twice::Abd>(Guarantee::Duty, "it answered a request twice");
     assert_violates::<mutants::decides_twice::Raft>(Guarantee::Duty, "it decided a slot twice");
-    assert_violates::<mutants::mixes_storage::Raft>(Guarantee::Duty, "more than one of the log, records");
+    assert_violates::<mutants::mixes_storage::Raft>(
+        Guarantee::Duty,
+        "more than one of the log, records",
+    );
 }
 
 #[test]

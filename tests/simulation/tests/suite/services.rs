@@ -17,7 +17,7 @@ const STORES_RANDOMNESS: u8 = 4;
 struct Counter<const FLAW: u8>(AtomicI64);
 
 fn stored(store: &Contents) -> Result<i64, StoreError> {
-    let bytes = store.get(b"count").map(|value| value.to_vec()).transpose()?;
+    let bytes = store.get_vec(b"count")?;
     Ok(bytes.map_or(0, |bytes| i64::from_le_bytes(bytes.try_into().unwrap())))
 }
 
@@ -96,7 +96,10 @@ fn randomness_that_no_reply_shows_is_named() {
 
 #[test]
 fn a_wrong_reply_is_shown_beside_the_models() {
-    assert_violates::<COUNTS_BY_TWO>(Guarantee::Sequential, "it answers :2 to CALL NEXT, and its model :1");
+    assert_violates::<COUNTS_BY_TWO>(
+        Guarantee::Sequential,
+        "it answers :2 to CALL NEXT, and its model :1",
+    );
 }
 
 #[test]

@@ -11,10 +11,10 @@ use recipe_replica::Charter;
 use recipe_replica::owner::{self, NewCluster};
 
 pub use self::files::Staging;
+use crate::CommandLine;
 use crate::config::{Config, Durability, Host, Ports, SeatConfig};
 use crate::directory::ClusterDirectory;
 use crate::output::{self, shell_word};
-use crate::protocols::Protocols;
 
 const DEFAULT_NODES: usize = 3;
 const DEFAULT_BASE_PORT: u16 = 7400;
@@ -63,9 +63,9 @@ pub struct Founded {
     pub secrets: NewCluster,
 }
 
-pub fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
+pub fn run(options: &Options, command_line: &CommandLine) -> Result<()> {
     let directory = ClusterDirectory::new(&options.directory);
-    let founded = options.found(protocols)?;
+    let founded = options.found(command_line)?;
     founded.write(&directory)?;
     founded.announce(&directory)
 }
@@ -96,7 +96,8 @@ impl Options {
     }
 
     /// Checks the options and makes the keys.
-    pub fn found(&self, protocols: Protocols<'_>) -> Result<Founded> {
+    pub fn found(&self, command_line: &CommandLine) -> Result<Founded> {
+        let protocols = command_line.protocols();
         let protocol = match &self.protocol {
             Some(name) => protocols.find(name)?,
             None => protocols.default_kind()?,
@@ -116,6 +117,7 @@ impl Options {
         let durability = self.durability.unwrap_or_default();
         let secrets = owner::Founding {
             protocol: protocol.name(),
+            service: command_line.chosen_service().name(),
             platform: platform.name(),
             seats: count,
             durability: durability.into(),

@@ -39,7 +39,7 @@ pub async fn run(
     let interrupted = interruption()?;
     let directory = ClusterDirectory::new(&options.directory);
     if !directory.config().exists() {
-        let founded = options.found(command_line.protocols())?;
+        let founded = options.found(command_line)?;
         check_ports(&founded.config)?;
         founded.write(&directory)?;
     }
