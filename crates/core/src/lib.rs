@@ -4,6 +4,7 @@
 //! | To | Use |
 //! |---|---|
 //! | write a replication protocol | [`Protocol`] and its [`Context`] |
+//! | order each key by itself | [`registers`] |
 //! | write what is replicated | [`Service`] |
 //! | seal messages between two parties | [`shield`] |
 //! | keep values in memory that you do not trust | [`store`] |

@@ -80,7 +80,8 @@ fn plan(
     limits: &Limits,
 ) -> Option<(Basis, Index)> {
     let (log, ours) = (&state.log, state.applied);
-    let basis = if let Some(same) = log.position(theirs.index).filter(|_| log.holds(theirs)) {
+    let basis = if let Some(same) = log.position(theirs.index).filter(|_| log.agrees_up_to(theirs))
+    {
         Basis::Log(same)
     } else if theirs.view.generation == ours.view.generation
         && (1..ours.index).contains(&theirs.index)
@@ -95,7 +96,9 @@ fn plan(
         Some(target) => Some((basis, target.index)),
         None if ours > theirs => {
             let installment = log.suffix(after.index, limits.pending_bytes)?;
-            Some((basis, installment.end().index.min(log.committed())))
+            // Half a handover would pass for a whole one.
+            let end = log.past_handover(installment.end().index.min(log.committed()))?;
+            (end <= log.committed()).then_some((basis, end))
         }
         None => None,
     }

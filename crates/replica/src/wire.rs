@@ -1,8 +1,8 @@
 //! What replicas and the owner say to each other, inside sealed frames.
 
-use recipe_attestation::SignedCharter;
+use recipe_attestation::{Incarnation, SignedCharter};
 use recipe_core::lease::Grant;
-use recipe_core::{Batch, Index, Position, Seat, ViewId};
+use recipe_core::{Batch, Index, Position, ViewId};
 use serde::{Deserialize, Serialize};
 
 use crate::links::Edition;
@@ -37,10 +37,11 @@ pub(crate) enum Control {
     Halt {
         generation: u64,
     },
-    /// From the owner: `seat` has the highest log, and is to end it with the halted seats' records.
+    /// From the owner: `source` has the highest log, and is to end it with the halted seats' records.
+    /// No other replica may, even on the same seat.
     HandOver {
         generation: u64,
-        seat: Seat,
+        source: Incarnation,
         gathering: Gathering,
     },
     /// From the owner: the first view of a generation.

@@ -210,13 +210,29 @@ impl Log {
         held.or((index == self.base.index).then_some(self.base))
     }
 
-    /// Whether this log runs through `position`, as far as it can still tell. A handover repeats
-    /// every slot that any member has decided, so there the two are the same entry.
-    pub fn holds(&self, position: Position) -> bool {
+    /// Whether this log has the same entries up to `position`, as far as it can still tell. A handover
+    /// repeats every slot that any member has decided, so there the two are the same entry.
+    pub fn agrees_up_to(&self, position: Position) -> bool {
         self.position(position.index).is_some_and(|own| {
             own == position
                 || own.view == position.view && own.is_handover() != position.is_handover()
         })
+    }
+
+    /// Whether this log runs through `position`, so that it could be cut to end there. A handover
+    /// that no view follows yet cannot be cut: half of one would pass for a whole one.
+    pub fn holds(&self, position: Position) -> bool {
+        let is_inside_handover = self.end().is_handover()
+            && position.index > self.committed
+            && self.position(position.index) != Some(position)
+            && !position.is_handover();
+        self.agrees_up_to(position) && !is_inside_handover
+    }
+
+    /// The first index from `index` on that is not part of a handover, if one is held.
+    pub fn past_handover(&self, index: Index) -> Option<Index> {
+        let mut positions = (index..).map_while(|index| self.position(index));
+        positions.find(|position| !position.is_handover()).map(|position| position.index)
     }
 
     fn total_weight(&self) -> u64 {

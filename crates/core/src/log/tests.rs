@@ -102,3 +102,19 @@ fn a_handover_is_written_whole_and_continues_a_log_that_decided_further() {
     rival.hand_over(2, [Batch::default(), Batch::default()].into_iter());
     assert!(!rival.holds(behind.end()));
 }
+
+#[test]
+fn a_handover_gives_way_to_decided_slots_only_until_a_view_follows_it() {
+    let (decided, mut log) = (log_of(&[1, 2]), log_of(&[1]));
+    log.hand_over(1, [Batch::default(), Batch::default()].into_iter());
+    assert!(log.agrees_up_to(decided.end()) && !log.holds(decided.end()));
+    assert_eq!((log.past_handover(1), log.past_handover(2)), (Some(1), None));
+    log.merge(decided.suffix(1, usize::MAX).unwrap()).unwrap();
+    assert_eq!(ranks(&log), [1, 2]);
+
+    let mut log = log_of(&[1]);
+    log.hand_over(1, [Batch::default(), Batch::default()].into_iter());
+    let opening = log.append(ViewId { generation: 0, epoch: 1 }, Entry::default());
+    log.merge(decided.suffix(1, usize::MAX).unwrap()).unwrap();
+    assert_eq!((log.last_index(), log.past_handover(2)), (opening, Some(opening)));
+}

@@ -31,8 +31,8 @@ pub type Counter = u64;
 ///
 /// # Duties
 /// - Every [`Update`] goes to every peer, in the order in which they were made.
-/// - Before a request is answered, a quorum has synced its update, and each value that it read or a
-///   later one. Where the protocol has to send such values, they go before or with the update.
+/// - Before a request is answered, a quorum has stored and synced its update, and each write that
+///   it read. Where the protocol has to send such values, they go before or with the update.
 pub struct Registers<'a> {
     pub(crate) stage: &'a mut Stage,
     pub(crate) log: &'a mut Log,
@@ -61,7 +61,7 @@ impl Registers<'_> {
         self.stage.registers.latest(key)
     }
 
-    /// Stores a write, unless its key has a later one.
+    /// Stores a write. Its key takes it, unless it has a later one.
     pub fn store(&mut self, write: Write) {
         self.stage.registers.store(write, self.log);
     }

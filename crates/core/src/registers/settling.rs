@@ -67,6 +67,10 @@ impl Settling {
         self.counter = self.counter.max(counter_of(slot));
     }
 
+    pub(super) fn has_update(&self, slot: Slot) -> bool {
+        self.updates.contains_key(&slot)
+    }
+
     /// Returns whether the update is new.
     pub(super) fn add(&mut self, slot: Slot, serial: u64, update: Bytes) -> bool {
         self.observe(slot);

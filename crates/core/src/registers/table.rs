@@ -76,13 +76,14 @@ impl Table {
         Some(&register.write)
     }
 
-    /// Returns whether the write is its key's latest.
+    /// Returns whether the key had another version.
     fn put(&mut self, write: Write) -> bool {
         let operation = self.service.as_ref().and_then(|service| service.register(write.command()));
         let Some(key) = operation.map(|operation| operation.key()) else { return false };
         let hash = self.hasher.hash(key);
         match self.registers.entry(hash, |it| *it.key == *key, |it| it.hash) {
-            Entry::Occupied(old) if old.get().write.version >= write.version => return false,
+            Entry::Occupied(old) if old.get().write.version == write.version => return false,
+            Entry::Occupied(old) if old.get().write.version > write.version => {}
             Entry::Occupied(old) => old.into_mut().write = write,
             Entry::Vacant(place) => {
                 _ = place.insert(Register { key: SmallVec::from_slice(key), hash, write })
@@ -94,7 +95,12 @@ impl Table {
     pub(super) fn store(&mut self, write: Write, log: &mut Log) {
         let Version { slot, place } = write.version;
         self.settling.observe(slot);
-        if write.version > self.settled && self.put(write.clone()) {
+        // Even a superseded write is recorded. A read may return it, and a handover without it would
+        // tell its coordinator that it can run again.
+        if write.version > self.settled
+            && !self.settling.has_update(slot)
+            && self.put(write.clone())
+        {
             log.record(self.view, slot, Written::encode(slot, place, &write.command).into());
         }
     }

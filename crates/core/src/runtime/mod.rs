@@ -217,6 +217,11 @@ impl Instance {
         self.stage.post.held.len()
     }
 
+    /// The size of all messages that have yet to leave.
+    pub fn posted_bytes(&self) -> usize {
+        self.stage.post.bytes
+    }
+
     /// The next thing that has become of a request to registers. Take all of these before the store
     /// next changes.
     pub fn poll_outcome(&mut self) -> Option<Outcome> {
@@ -244,7 +249,7 @@ impl Instance {
         self.stage.defers_requests
     }
 
-    /// The members whose way or disk is slower than `bound`, if the protocol needs them all.
+    /// The members whose way or disk is slower than `bound`, if the protocol or settling needs them all.
     pub fn slower_than(&self, bound: Duration) -> Seats {
         self.stage.probes.slower_than(bound, self.stage.now)
     }

@@ -32,6 +32,7 @@ pub(crate) fn encode(prefix: &[u8], value: &impl Serialize) -> Option<Bytes> {
 #[derive(Default)]
 pub(crate) struct Post {
     pub room: [usize; MAX_SEATS as usize],
+    pub(super) bytes: usize,
     ready: VecDeque<(Seat, Bytes)>,
     pub(super) held: VecDeque<(Mark, Seat, Bytes)>,
 }
@@ -40,6 +41,7 @@ impl Post {
     pub fn send(&mut self, to: Seats, message: &Bytes, after_sync: Option<Mark>) {
         for to in to.iter() {
             self.room[to.index()] = self.room[to.index()].saturating_sub(message.len());
+            self.bytes += message.len();
             match after_sync {
                 Some(mark) => self.held.push_back((mark, to, message.clone())),
                 None => self.ready.push_back((to, message.clone())),
@@ -49,9 +51,10 @@ impl Post {
 
     /// What was posted without waiting leaves first, so nothing overtakes it.
     pub(super) fn poll(&mut self, log: &Log) -> Option<(Seat, Bytes)> {
-        self.ready.pop_front().or_else(|| {
+        let next = self.ready.pop_front().or_else(|| {
             self.held.front().filter(|&&(mark, ..)| log.is_synced(mark))?;
             self.held.pop_front().map(|(_, to, message)| (to, message))
-        })
+        });
+        next.inspect(|(_, message)| self.bytes -= message.len())
     }
 }

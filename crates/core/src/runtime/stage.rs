@@ -66,7 +66,11 @@ impl Stage {
             post,
             flood: Flood::new(cast.me, cast.view, peers),
             registers: Table::new(&cast, service, &hash_key),
-            probes: Probes::of(if kind.needs_all { peers } else { Seats::default() }),
+            probes: Probes::of(if kind.needs_all || kind.registers {
+                peers
+            } else {
+                Seats::default()
+            }),
             storage: kind.registers.then_some(Storage::Registers),
             breach: None,
         }

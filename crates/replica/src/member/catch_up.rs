@@ -61,7 +61,7 @@ impl Member {
         let has_pages = !matches!(basis, Basis::Log(_));
         if Some(image.end()) != self.target {
             image.keep_committed();
-            if self.state.log.holds(image.end()) {
+            if self.state.log.agrees_up_to(image.end()) {
                 return Ok(self.state.log.commit(image.end().index)?);
             } else if has_pages && image.end() < self.state.log.end() {
                 return Err(ImportError::Misfit);

@@ -60,13 +60,7 @@ impl Member {
             protocol,
             state,
             journal,
-            views: Views::new(
-                seat,
-                protocol.needs_all(),
-                &env.links,
-                env.limits.suspect_after,
-                env.now,
-            ),
+            views: Views::new(seat, protocol, &env.links, env.limits.suspect_after, env.now),
             transfer: Transfer::default(),
             requests: Requests::new(env.limits, protocol),
             session: None,
@@ -182,9 +176,11 @@ impl Member {
                     self.leave_view(env);
                 }
             }
-            (Party::Owner, Control::HandOver { generation, seat, gathering }, _) => {
+            (Party::Owner, Control::HandOver { generation, source, gathering }, _) => {
                 let halt = Halt { generation, owner: from.incarnation };
-                if seat == self.seat && self.views.own().halt == Some(halt) {
+                if source == env.links.admission().incarnation()
+                    && self.views.own().halt == Some(halt)
+                {
                     self.handover.ordered = Some(gathering);
                 }
             }

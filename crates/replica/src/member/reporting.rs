@@ -28,7 +28,7 @@ impl Member {
             Some(session) => {
                 broken.iter().any(|seat| self.views.may_be_heeded(seat))
                     || self.requests.is_stalled(env.now)
-                    || session.has_stuck_records(env)
+                    || session.has_stuck_records(log, env)
             }
             None if self.views.is_active() => {
                 let has_missed_view = opening.is_some_and(|opening| log.last_index() > opening);

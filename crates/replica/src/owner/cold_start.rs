@@ -60,8 +60,11 @@ impl Phase {
     pub fn order(&self) -> Option<Control> {
         match self {
             Phase::Watching | Phase::Yielding { .. } => None,
-            &Phase::Halting { generation, handover: Some((seat, ref gathering)), .. } => {
-                Some(Control::HandOver { generation, seat, gathering: gathering.clone() })
+            Phase::Halting {
+                generation, incarnations, handover: Some((seat, gathering)), ..
+            } => {
+                let (generation, source) = (*generation, *incarnations.get(seat)?);
+                Some(Control::HandOver { generation, source, gathering: gathering.clone() })
             }
             &Phase::Halting { generation, .. } => Some(Control::Halt { generation }),
             Phase::Beginning(view) => Some(Control::Begin(view.clone())),

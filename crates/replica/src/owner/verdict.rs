@@ -87,8 +87,14 @@ pub(super) fn judge(
     let is_recorded = |seen: Position| {
         recorded().any(|last| [last.view; 2] == [found.view, seen.view] && last.rank >= seen.rank)
     };
+    // Its handover then has an entry for each slot that was seen decided, and one more.
+    let is_short = |seen: Position| {
+        found.is_handover() && found.view == seen.view && found.index <= seen.index
+    };
     match seen {
-        Some(seen) if found < seen && !is_recorded(seen) => Err(Refusal::Rollback { found, seen }),
+        Some(seen) if found < seen && !is_recorded(seen) || is_short(seen) => {
+            Err(Refusal::Rollback { found, seen })
+        }
         _ => Ok(source),
     }
 }

@@ -110,7 +110,7 @@ impl Requests {
         self.registers.resume(&mut self.answers, front);
     }
 
-    /// Sends reads through the log, since a replica that is not active has no lease rounds.
+    /// Sends the waiting reads through the log.
     pub fn forgo_lease(&mut self) {
         self.reads.take_all().for_each(|unit| self.writes.push(unit));
     }
@@ -184,7 +184,8 @@ impl Requests {
             self.writes.offer_again();
         }
         if self.reads.watch.tick(self.reads.is_empty(), now) {
-            self.reads.ask_again();
+            // A holder that withholds its grants would be found by no probe, and may never be replaced.
+            if self.protocol.needs_all() { self.forgo_lease() } else { self.reads.ask_again() }
         }
     }
 

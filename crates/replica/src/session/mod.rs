@@ -80,18 +80,23 @@ impl Session {
         self.ways.iter().filter(|(_, way)| way.is_broken()).map(|(&seat, _)| seat).collect()
     }
 
-    /// The members that hold up a protocol which needs them all.
+    /// The members that hold up a protocol which needs them all, or the settling of registers.
     pub fn slow(&self, limits: &Limits) -> Seats {
         self.instance.slower_than(limits.suspect_after / 4)
     }
 
-    /// Whether records stay undecided, so that only a handover will get them into the log.
-    pub fn has_stuck_records(&self, env: &Surroundings) -> bool {
-        self.oldest_record.is_some_and(|(_, since)| env.now - since >= env.limits.suspect_after)
+    /// Whether records stay undecided, so that only a handover will get them into the log. A few
+    /// can wait longer, since nothing but a backup waits for them.
+    pub fn has_stuck_records(&self, log: &Log, env: &Surroundings) -> bool {
+        let is_urgent = log.notebook().weight() >= self.cast.unsettled_bytes as u64;
+        let patience = env.limits.suspect_after * if is_urgent { 1 } else { 3 };
+        self.oldest_record.is_some_and(|(_, since)| env.now - since >= patience)
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.ways.values().map(Way::buffered_bytes).sum::<usize>() + self.passing_bytes
+        self.ways.values().map(Way::buffered_bytes).sum::<usize>()
+            + self.passing_bytes
+            + self.instance.posted_bytes()
     }
 
     pub fn note_synced(&mut self) {
@@ -134,7 +139,9 @@ impl Session {
         self.follow_coordinator(requests, env);
         self.run_lease(&mut requests.reads, log, env);
 
+        let was_overloaded = self.is_overloaded(log, &env.limits);
         let mut has_more = self.deliver(log, env);
+        has_more |= was_overloaded && !self.is_overloaded(log, &env.limits);
         let max_bytes = env.limits.log_bytes + self.unpaced_bytes(&env.limits);
         self.ways.values_mut().for_each(|way| has_more |= way.flush(max_bytes, env));
         self.take_outcomes(requests, state, env)?;
@@ -193,6 +200,7 @@ impl Session {
         let unsynced = log.weight_after(log.synced()) + log.notebook().unwritten_weight();
         unsynced >= limits.log_bytes as u64
             || log.notebook().weight() >= (2 * limits.log_bytes + self.unpaced_bytes(limits)) as u64
+            || self.instance.posted_bytes() >= limits.log_bytes
             || self.instance.held_messages() >= MAX_HELD_MESSAGES
     }
 

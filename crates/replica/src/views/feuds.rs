@@ -10,7 +10,7 @@ use std::time::Duration;
 use recipe_core::{Seat, Seats};
 
 use super::health::Backoff;
-use super::{View, Views};
+use super::{Condition, View, Views};
 
 const FIRST_FEUD: Duration = Duration::from_millis(500);
 const LONGEST_FEUD: Duration = Duration::from_secs(32);
@@ -32,10 +32,20 @@ impl Views {
     /// The pairs of members that have held each other up, if anyone complains.
     fn quarrels(&self, view: &View) -> Vec<(Seat, Seat)> {
         let conditions = || self.voters(view).map(|(seat, heard)| (seat, &heard.report.condition));
-        let counts = self.needs_all && conditions().any(|(_, condition)| condition.complains);
-        let pairs = conditions().filter(|_| counts).flat_map(|(seat, condition)| {
-            let accused = (condition.slow | condition.broken).iter();
-            accused.map(move |other| (seat.min(other), seat.max(other)))
+        if !conditions().any(|(_, condition)| condition.complains) {
+            return Vec::new();
+        }
+        let accused = |condition: &Condition| condition.slow | condition.broken;
+        // Registers serve around a slow way, but not at a seat that is left out. So there only a
+        // seat that holds up a whole quorum, and therefore an honest seat, has to go.
+        let counts = |seat: &Seat| {
+            let accusers = conditions().filter(|(_, condition)| accused(condition).contains(*seat));
+            self.protocol.needs_all()
+                || self.protocol.registers() && accusers.count() >= view.quorum()
+        };
+        let pairs = conditions().flat_map(|(seat, condition)| {
+            let others = accused(condition).iter().filter(counts);
+            others.map(move |other| (seat.min(other), seat.max(other)))
         });
         let mut pairs: Vec<_> = pairs.collect();
         pairs.sort_unstable();

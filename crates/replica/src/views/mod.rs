@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use recipe_attestation::{Incarnation, SignedCharter};
 use recipe_core::log::Log;
-use recipe_core::{Index, Position, Seat, Seats};
+use recipe_core::{Index, Position, ProtocolKind, Seat, Seats};
 
 pub(crate) use self::change::Need;
 use self::feuds::Feuds;
@@ -42,8 +42,7 @@ pub(crate) struct Views {
     entered_at: Duration,
     round_started_at: Duration,
     backoffs: BTreeMap<Seat, Backoff>,
-    /// Whether the protocol waits for every member.
-    needs_all: bool,
+    protocol: ProtocolKind,
     feuds: Feuds,
     /// The seats from which a fetch has failed in this view, latest last.
     failed_sources: Vec<Seat>,
@@ -52,7 +51,7 @@ pub(crate) struct Views {
 impl Views {
     pub fn new(
         me: Seat,
-        needs_all: bool,
+        protocol: ProtocolKind,
         links: &Links,
         suspect_after: Duration,
         now: Duration,
@@ -73,7 +72,7 @@ impl Views {
             entered_at: now,
             round_started_at: now,
             backoffs: BTreeMap::new(),
-            needs_all,
+            protocol,
             feuds: Feuds::new(),
             failed_sources: Vec::new(),
         }

@@ -153,7 +153,7 @@ pub(crate) struct Condition {
     pub complains: bool,
     /// The members that it has given up on reaching in this view.
     pub broken: Seats,
-    /// The members that hold it up, where the protocol needs them all.
+    /// The members whose way or disk holds it up.
     pub slow: Seats,
     pub coordinator: Option<Seat>,
     /// What is wrong with its disk.
