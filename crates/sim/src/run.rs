@@ -90,8 +90,9 @@ impl Director {
             self.storm(everyone(), Seats::default(), self.plan.storm / 2);
         }
         self.recover("the cluster did not start")?;
-        if self.plan.fillers > 0 && self.plan.settings.service.is_none() {
-            self.cluster.call(self.cluster.all_seats()[0], Op::Fill(self.plan.fillers));
+        let is_filled = self.plan.fillers > 0 && self.plan.settings.service.is_none();
+        if let Some(seat) = self.cluster.chartered_seats().iter().next().filter(|_| is_filled) {
+            self.cluster.call(seat, Op::Fill(self.plan.fillers));
         }
         if self.plan.mode == Mode::Anarchy {
             self.cluster.stop_owner();

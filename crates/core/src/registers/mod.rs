@@ -13,6 +13,8 @@
 mod encoding;
 mod settling;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use self::encoding::{Keys, RequestWriter, Update, Version, Write, Written};
 pub(crate) use self::settling::handover;
