@@ -1,5 +1,7 @@
 //! What hosts can do to their processes, disks, memory, clocks and links.
 
+use std::time::Duration;
+
 use recipe_core::Seat;
 use recipe_replica::SetupError;
 
@@ -86,6 +88,12 @@ impl Cluster {
     /// A host's disk, to copy, alter or replace.
     pub fn disk(&mut self, seat: Seat) -> &mut Disk {
         self.disks.entry(seat.number()).or_default()
+    }
+
+    /// Keeps whatever a seat's replicas now ask of their disk waiting until `time` has passed.
+    pub fn stall_disk(&mut self, seat: Seat, time: Duration) {
+        let until = self.now + time;
+        self.change_processes(seat, |running| running.disk_idle_at = [until; 2]);
     }
 
     /// Reads or changes the arena of the latest replica on a seat.

@@ -5,7 +5,7 @@ use recipe_replica::owner::Amendment;
 use recipe_replica::{Failure, SeatState};
 use recipe_sim::{Cluster, Event, HostFiles, Op, Outcome};
 
-use crate::stage::{OWNER, Stage, is_active, millis, start};
+use crate::stage::{OWNER, Stage, is_active, millis, raise, start};
 
 for_each_protocol!(
     two_replicas_on_one_seat_never_both_vote,
@@ -31,8 +31,10 @@ fn two_replicas_on_one_seat_never_both_vote(protocol: ProtocolKind) {
         });
         assert!(views[0].is_none() || views[0] != views[1], "both are active in {views:?}");
         if round % 100 == 0 {
-            twins.iter().for_each(|&twin| _ = cluster.send_to(twin, [Op::incr("n"), Op::get("n")]));
-            assert!(cluster.call(b, Op::incr("n")).is_ok());
+            for (count, twin) in (round + 1..).zip(twins) {
+                cluster.send_to(twin, [raise(protocol, "n", count), Op::get("n")]);
+            }
+            assert!(cluster.call(b, raise(protocol, "n", round + 3)).is_ok());
         }
         cluster.run_for(millis(5));
     }
@@ -85,7 +87,7 @@ fn a_wiped_seat_does_not_vote_as_its_former_self(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
     cluster.isolate(c);
     cluster.write(a, "k", "v");
-    assert_eq!(cluster.of(c).keys, 0);
+    assert!(cluster.is_blank(c));
 
     // b and c are now a majority of seats that knows nothing of the write.
     cluster.wipe(b);

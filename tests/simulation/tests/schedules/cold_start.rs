@@ -3,9 +3,9 @@
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::Durability;
 use recipe_replica::owner::{Amendment, Progress, Refusal};
-use recipe_sim::{Cluster, Lane, Op, Settings};
+use recipe_sim::{ClockRate, Cluster, Lane, Op, Settings};
 
-use crate::stage::{Meter, OWNER, Stage, is_active, millis, start};
+use crate::stage::{Meter, OWNER, Stage, is_active, is_protocol_to, millis, start};
 
 for_each_protocol!(
     a_disk_hidden_since_an_aborted_cold_start_does_not_outrank_a_later_write,
@@ -31,6 +31,9 @@ fn a_disk_hidden_since_an_aborted_cold_start_does_not_outrank_a_later_write(
     const VIEW_BYTES: usize = 200;
     let (mut cluster, [a, b, c]) = start(protocol);
     cluster.write(a, "k", "old");
+    // A handover would need the link that a is about to lose.
+    cluster.rest();
+    cluster.run_for(millis(100));
     let generation = cluster.of(a).generation;
     cluster.cut_all_power();
     let (shown, stale_owner) = (cluster.disk(a).clone(), cluster.owner_files().clone());
@@ -68,7 +71,11 @@ fn a_write_survives_power_loss_in_mid_transfer_and_a_rollback(protocol: Protocol
     let (mut cluster, [a, b, c]) = start(protocol);
     let (old_disk, value) = (cluster.disk(a).clone(), "v".repeat(5 * PASSED_BYTES));
     cluster.isolate(c);
+    cluster.await_next_view(a);
     cluster.write(a, "k", &value);
+    // b has synced the write, and its disk never learns that it is final.
+    cluster.lose(move |frame| is_protocol_to(frame, b));
+    cluster.until("a applies it", |cluster| cluster.of(a).keys == 1);
 
     // c is heard again, so that b sees a live majority to catch up with. It gets no data.
     cluster.restart(b);
@@ -84,7 +91,7 @@ fn a_write_survives_power_loss_in_mid_transfer_and_a_rollback(protocol: Protocol
     });
     cluster.until("b is fetching", |_| to_b.get() > 2 * PASSED_BYTES);
     cluster.run_for(millis(50));
-    assert_eq!([b, c].map(|seat| cluster.of(seat).keys), [0, 0]);
+    assert!(cluster.of(b).keys == 0 && cluster.is_blank(c));
 
     cluster.cut_all_power();
     *cluster.disk(a) = old_disk;
@@ -105,7 +112,7 @@ fn the_old_seats_cannot_start_a_cluster_that_has_grown(protocol: ProtocolKind) {
         cluster.isolate(a);
         cluster.isolate(b);
         cluster.write(c, "k", "v");
-        assert_eq!([a, b].map(|seat| cluster.of(seat).keys), [0, 0]);
+        assert!(cluster.is_blank(a) && cluster.is_blank(b));
 
         cluster.cut_all_power();
         cluster.heal_network();
@@ -212,9 +219,11 @@ fn a_backup_holds_a_write_that_one_seat_has_not_heard_of(protocol: ProtocolKind)
     const VALUE_BYTES: usize = 20_000;
     for behind in 1..3 {
         let (mut cluster, seats) = start(protocol);
+        // So that it still takes itself for active if the write has to wait for a view without it.
+        cluster.set_clock(seats[behind], ClockRate::Frozen);
         cluster.isolate(seats[behind]);
         cluster.write(seats[0], "k", &"v".repeat(VALUE_BYTES));
-        assert!(is_active(cluster.status(seats[behind])));
+        assert!(is_active(cluster.status(seats[behind])) && cluster.is_blank(seats[behind]));
         assert!(cluster.backup().unwrap().len() > VALUE_BYTES);
         cluster.assert_guarantees();
     }

@@ -2,26 +2,41 @@
 //!
 //! Each is a function of the protocol. It asserts along the way that the schedule really came about.
 
-/// Makes a test of each schedule for each protocol.
+/// Makes a test of each schedule for each protocol, or for those that follow it in brackets.
 macro_rules! for_each_protocol {
-    ($($schedule:ident),* $(,)?) => {
-        for_each_protocol!(raft = recipe_raft::Raft: $($schedule)*);
+    ($($schedule:ident $([$($protocol:ident),+])?),* $(,)?) => {
+        $(for_each_protocol!(@tests $schedule $($($protocol)+)?);)*
     };
-    ($module:ident = $protocol:ty: $($schedule:ident)*) => {
-        mod $module {$(
+    (@tests $schedule:ident) => {
+        for_each_protocol!(@tests $schedule raft abd chain allconcur);
+    };
+    (@tests $schedule:ident $($protocol:ident)+) => {
+        mod $schedule {$(
             #[test]
-            fn $schedule() {
-                super::$schedule(recipe_core::ProtocolKind::of::<$protocol>());
+            fn $protocol() {
+                super::$schedule(recipe_core::ProtocolKind::of::<crate::protocols::$protocol>());
             }
-        )*}
+        )+}
     };
+}
+
+/// The protocols, by the names of their tests.
+mod protocols {
+    pub use recipe_abd::Abd as abd;
+    pub use recipe_allconcur::AllConcur as allconcur;
+    pub use recipe_chain::Chain as chain;
+    pub use recipe_raft::Raft as raft;
 }
 
 mod admission;
 mod cold_start;
 mod failover;
+mod leases;
+mod members;
 mod progress;
+mod registers;
 mod rotation;
+mod rounds;
 mod stage;
 mod stalling;
 mod storage;

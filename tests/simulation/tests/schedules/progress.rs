@@ -3,26 +3,24 @@
 use recipe_core::{ProtocolKind, Seat};
 use recipe_sim::{ClockRate, Cluster, Frame, Lane, Op, Outcome};
 
-use crate::stage::{Meter, Stage, millis, start};
+use crate::stage::{Meter, Stage, is_protocol_from, is_protocol_to, millis, start};
 
 for_each_protocol!(
     two_seats_carry_on_after_the_third_had_one_deactivated_and_fell_silent,
     a_restart_loop_does_not_stop_the_others,
     a_racing_clock_does_not_stop_the_others,
     a_view_change_completes_without_a_log_that_is_reported_but_withheld,
-    starved_forwarding_does_not_stall_a_seats_clients,
+    a_handover_completes_without_records_that_are_reported_but_withheld [abd],
+    starved_forwarding_does_not_stall_a_seats_clients [raft, chain],
+    // These forward nothing.
+    a_starved_way_does_not_even_delay_a_seats_clients [abd, allconcur],
     a_request_with_no_quorum_is_answered_within_five_seconds,
     a_cut_off_coordinators_claim_is_only_a_hint,
 );
 
-/// At the first attempt, since an error is no progress.
 #[track_caller]
 fn assert_serving(cluster: &mut Cluster, seats: [Seat; 2]) {
-    for seat in seats {
-        let value = format!("{:?}", cluster.now());
-        assert_eq!(cluster.call(seat, Op::set("k", &value)), Outcome::Ok);
-        assert_eq!(cluster.call(seat, Op::get("k")), Outcome::value(&value));
-    }
+    cluster.assert_serving(&seats);
     cluster.assert_guarantees();
 }
 
@@ -50,7 +48,7 @@ fn a_restart_loop_does_not_stop_the_others(protocol: ProtocolKind) {
 }
 
 fn a_racing_clock_does_not_stop_the_others(protocol: ProtocolKind) {
-    for hostile in 0..2 {
+    for hostile in 0..3 {
         let (mut cluster, mut seats) = start(protocol);
         seats.swap(0, hostile);
         let [a, b, c] = seats;
@@ -68,8 +66,25 @@ fn a_racing_clock_does_not_stop_the_others(protocol: ProtocolKind) {
 }
 
 fn a_view_change_completes_without_a_log_that_is_reported_but_withheld(protocol: ProtocolKind) {
-    let (mut cluster, [a, b, c]) = start(protocol);
+    withhold_in_a_view_change(protocol, start(protocol));
+}
+
+fn a_handover_completes_without_records_that_are_reported_but_withheld(protocol: ProtocolKind) {
+    let own_handovers = [0, 1, 2].map(|hostile| {
+        let (cluster, mut seats) = start(protocol);
+        seats.swap(0, hostile);
+        withhold_in_a_view_change(protocol, (cluster, seats))
+    });
+    assert!(own_handovers.contains(&0), "it was only ever asked for its own handover");
+}
+
+/// Returns how many handovers the hostile seat had made itself when it was first asked.
+fn withhold_in_a_view_change(
+    protocol: ProtocolKind,
+    (mut cluster, [a, b, c]): (Cluster, [Seat; 3]),
+) -> u64 {
     cluster.write(a, "before", "1");
+    cluster.strand_write(protocol, [a, b, c], "only on a");
     let epoch = cluster.of(a).epoch;
     let is_withheld = move |frame: &Frame| frame.lane == Lane::Bulk && frame.from == a.number();
     let asked = Meter::default();
@@ -78,26 +93,23 @@ fn a_view_change_completes_without_a_log_that_is_reported_but_withheld(protocol:
         answers.set(answers.get() + usize::from(is_withheld(frame)));
         !is_withheld(frame) && frame.lane != Lane::Protocol
     });
-    // Only a's log gets this write, and at first every majority includes a.
+    // At first every majority includes a.
     cluster.cut(b, c);
-    cluster.send(a, Op::set("only on a", "1"));
     cluster.until("a is asked for its log", |_| asked.get() > 0);
     assert_eq!(cluster.of(b).epoch, epoch);
+    let own_handovers = cluster.of(a).counters.handovers;
 
     cluster.heal_network();
-    cluster.lose(move |frame| {
-        is_withheld(frame) || frame.lane == Lane::Protocol && frame.from == a.number()
-    });
+    cluster.lose(move |frame| is_withheld(frame) || is_protocol_from(frame, a));
     cluster.until("the change completes", |cluster| cluster.of(b).epoch > epoch);
     assert_serving(&mut cluster, [b, c]);
     assert_eq!(cluster.call(b, Op::get("before")), Outcome::value("1"));
+    own_handovers
 }
 
 fn starved_forwarding_does_not_stall_a_seats_clients(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
-    let starved = cluster.lose(move |frame| {
-        frame.lane == Lane::Protocol && (frame.from, frame.to) == (b.number(), a.number())
-    });
+    let starved = cluster.lose(move |frame| is_protocol_from(frame, b) && is_protocol_to(frame, a));
     let ticket = cluster.send(b, Op::incr("n"));
     cluster.run_for(millis(300));
     assert!(starved.get() > 0 && cluster.of(a).coordinator && cluster.outcome(ticket).is_none());
@@ -106,8 +118,21 @@ fn starved_forwarding_does_not_stall_a_seats_clients(protocol: ProtocolKind) {
     assert_serving(&mut cluster, [b, c]);
 }
 
+fn a_starved_way_does_not_even_delay_a_seats_clients(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start(protocol);
+    let starved = cluster.lose(move |frame| is_protocol_from(frame, b) && is_protocol_to(frame, a));
+    let ticket = cluster.send(b, Op::set("k", "v"));
+    cluster.run_for(millis(20));
+    assert!(starved.get() > 0);
+    assert_eq!(cluster.outcome(ticket), Some(Outcome::Ok));
+    for _ in 0..25 {
+        cluster.run_for(millis(200));
+        assert_serving(&mut cluster, [b, c]);
+    }
+}
+
 fn a_request_with_no_quorum_is_answered_within_five_seconds(protocol: ProtocolKind) {
-    for survivor in 0..2 {
+    for survivor in 0..3 {
         let (mut cluster, mut seats) = start(protocol);
         seats.swap(0, survivor);
         let [a, b, c] = seats;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::owner::{Amendment, Progress, Refusal};
 use recipe_replica::{Limits, SeatState, Status};
-use recipe_sim::{Cluster, Frame, Op, Outcome, Settings};
+use recipe_sim::{Cluster, Frame, Lane, Op, Outcome, Settings, Ticket};
 
 /// How frames name the owner.
 pub const OWNER: u8 = 0;
@@ -22,10 +22,41 @@ pub fn start(protocol: ProtocolKind) -> (Cluster, [Seat; 3]) {
 }
 
 pub fn start_with(protocol: ProtocolKind, limits: Limits) -> (Cluster, [Seat; 3]) {
-    let cluster = Cluster::start(protocol, Settings { limits, ..Settings::default() });
+    start_as(protocol, Settings { limits, ..Settings::default() })
+}
+
+/// A serving cluster, and its seats with the coordinator first: a chain from head to tail.
+pub fn start_as<const N: usize>(
+    protocol: ProtocolKind,
+    settings: Settings,
+) -> (Cluster, [Seat; N]) {
+    let cluster = Cluster::start(protocol, Settings { seats: N, ..settings });
     let mut seats = cluster.seats();
     seats.sort_by_key(|&seat| Some(seat) != cluster.coordinator());
     (cluster, seats)
+}
+
+/// Puts first the seat that holds the lease, and is the first to commit: a chain's tail.
+pub fn holder_first(protocol: ProtocolKind, mut seats: [Seat; 3]) -> [Seat; 3] {
+    if protocol.leases() && protocol.needs_all() {
+        seats.reverse();
+    }
+    seats
+}
+
+/// The write that raises a counter to `count`. Registers have no `INCR`.
+pub fn raise(protocol: ProtocolKind, key: &str, count: usize) -> Op {
+    if protocol.registers() { Op::set(key, &count.to_string()) } else { Op::incr(key) }
+}
+
+/// Whether a frame carries a seat's protocol messages.
+pub fn is_protocol_from(frame: &Frame, seat: Seat) -> bool {
+    frame.lane == Lane::Protocol && frame.from == seat.number()
+}
+
+/// Whether a frame carries protocol messages for a seat.
+pub fn is_protocol_to(frame: &Frame, seat: Seat) -> bool {
+    frame.lane == Lane::Protocol && frame.to == seat.number()
 }
 
 /// Limits that a few hundred small writes exceed.
@@ -55,6 +86,18 @@ pub trait Stage {
     /// Sends an operation again and again until it succeeds.
     fn insist(&mut self, seat: Seat, op: Op) -> Outcome;
     fn write(&mut self, seat: Seat, key: &str, value: &str);
+    /// Waits until all seats are active, and all writes to registers have reached their stores.
+    fn rest(&mut self);
+    /// Whether a seat has no key, and no write to a register either.
+    fn is_blank(&self, seat: Seat) -> bool;
+    /// Waits until a seat is in a later view than now.
+    fn await_next_view(&mut self, seat: Seat);
+    /// Sends a write to a seat, and stops at the step in which that starts to sync it.
+    fn send_until_stored(&mut self, seat: Seat, op: Op) -> Ticket;
+    /// Gets a write to the first seat's disk and no other, and loses its protocol frames from then on.
+    fn strand_write(&mut self, protocol: ProtocolKind, seats: [Seat; 3], key: &str) -> Ticket;
+    /// Asserts that these seats serve at the first attempt, since an error is no progress.
+    fn assert_serving(&mut self, seats: &[Seat]);
     /// Meters the frames that match, and loses them once `allowance` bytes have passed.
     fn ration(&mut self, allowance: usize, matches: impl Fn(&Frame) -> bool + 'static) -> Meter;
     fn meter(&mut self, matches: impl Fn(&Frame) -> bool + 'static) -> Meter;
@@ -108,6 +151,66 @@ impl Stage for Cluster {
         assert_eq!(self.insist(seat, Op::set(key, value)), Outcome::Ok);
     }
 
+    #[track_caller]
+    fn rest(&mut self) {
+        self.until("the cluster is at rest", |cluster| cluster.is_at_rest());
+    }
+
+    fn is_blank(&self, seat: Seat) -> bool {
+        let Status { keys, unsettled_bytes, .. } = self.of(seat);
+        (keys, unsettled_bytes) == (0, 0)
+    }
+
+    #[track_caller]
+    fn await_next_view(&mut self, seat: Seat) {
+        let epoch = self.of(seat).epoch;
+        self.until("the view changes", |cluster| cluster.of(seat).epoch > epoch);
+    }
+
+    #[track_caller]
+    fn send_until_stored(&mut self, seat: Seat, op: Op) -> Ticket {
+        let (syncs, ticket) = (self.of(seat).counters.syncs, self.send(seat, op));
+        self.until_just("it is stored", |cluster| cluster.of(seat).counters.syncs > syncs);
+        ticket
+    }
+
+    #[track_caller]
+    fn strand_write(&mut self, protocol: ProtocolKind, [a, b, c]: [Seat; 3], key: &str) -> Ticket {
+        self.rest();
+        self.run_for(millis(100));
+        let syncs = |cluster: &Cluster| [a, b, c].map(|seat| cluster.of(seat).counters.syncs);
+        let (before, write) = (syncs(self), Op::set(key, "stranded"));
+        let ticket = if protocol.registers() {
+            // Its first phase has to get through.
+            let ticket = self.send_until_stored(a, write);
+            self.isolate(a);
+            ticket
+        } else {
+            self.lose(move |frame| is_protocol_from(frame, a));
+            self.send(a, write)
+        };
+        self.run_for(millis(10));
+        self.heal_network();
+        self.lose(move |frame| is_protocol_from(frame, a));
+        if syncs(self) == before {
+            // A round needs the others' messages too, and they have not heard that it has begun.
+            self.send(b, Op::get(key));
+            self.run_for(millis(10));
+        }
+        let after = syncs(self);
+        assert!(after[0] > before[0] && after[1..] == before[1..], "{before:?}, then {after:?}");
+        ticket
+    }
+
+    #[track_caller]
+    fn assert_serving(&mut self, seats: &[Seat]) {
+        for &seat in seats {
+            let value = format!("{:?}", self.now());
+            assert_eq!(self.call(seat, Op::set("k", &value)), Outcome::Ok, "{seat} at {value}");
+            assert_eq!(self.call(seat, Op::get("k")), Outcome::value(&value), "at seat {seat}");
+        }
+    }
+
     fn ration(&mut self, allowance: usize, matches: impl Fn(&Frame) -> bool + 'static) -> Meter {
         let meter = Meter::default();
         let bytes = meter.clone();
@@ -155,7 +258,7 @@ impl Stage for Cluster {
 
     #[track_caller]
     fn assert_all_hold(&mut self, key: &str, value: &str) {
-        self.await_all_active();
+        self.rest();
         let mut digests = Vec::new();
         for seat in self.chartered_seats().iter() {
             assert_eq!(self.insist(seat, Op::get(key)), Outcome::value(value), "at seat {seat}");

@@ -8,7 +8,7 @@ use recipe_replica::Limits;
 use recipe_replica::owner::{Amendment, Progress};
 use recipe_sim::{Cluster, Lane, Op, Settings, Weather};
 
-use crate::stage::{OWNER, Stage, is_active, millis, small_limits, start, start_with};
+use crate::stage::{OWNER, Stage, is_active, millis, raise, small_limits, start, start_with};
 
 for_each_protocol!(
     a_source_that_trickles_is_given_up_for_another,
@@ -16,15 +16,23 @@ for_each_protocol!(
     relinking_in_a_loop_does_not_keep_views_changing,
     one_cut_link_does_not_keep_views_changing,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
+    a_cold_start_goes_on_without_a_seat_that_withholds_its_records[abd],
     a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
     seats_are_removed_while_the_coordinator_withholds_its_log,
 );
+
+/// A cut link to a member could otherwise cost the coordinator its place.
+fn leave_out(cluster: &mut Cluster, seat: Seat, coordinator: Seat) {
+    cluster.crash(seat);
+    cluster.await_next_view(coordinator);
+}
 
 fn a_source_that_trickles_is_given_up_for_another(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start_with(protocol, small_limits());
     cluster.insist(a, Op::Fill(20_000));
     (0..20).for_each(|_| cluster.write(a, "k", &"v".repeat(2000)));
     let (permit, passed) = (Rc::new(Cell::new(true)), Rc::new(Cell::new(0)));
+    leave_out(&mut cluster, c, a);
     // Hearing only from b at first, c takes that as its source.
     cluster.cut(a, c);
     let (may_pass, count) = (permit.clone(), passed.clone());
@@ -49,6 +57,7 @@ fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: Protocol
     let (mut cluster, [a, b, c]) =
         start_with(protocol, Limits { window_bytes: 2000, ..small_limits() });
     (0..10).for_each(|key| cluster.write(a, &key.to_string(), &"v".repeat(3000)));
+    leave_out(&mut cluster, c, a);
     // What b has for c now piles up, and b's own requests to c would wait behind it.
     cluster.cut(a, c);
     let lost =
@@ -73,14 +82,14 @@ fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: Protocol
 fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
     let epoch = cluster.of(b).epoch;
-    for _ in 0..100 {
+    for round in 1..=100 {
         // The spare's handshakes get through, and nothing that would show it to be another replica.
         cluster.lose(move |it| it.from == a.number() && it.lane != Lane::Greeting);
         let spare = cluster.start_twin(a);
         cluster.run_for(millis(10));
         cluster.kill(spare);
         cluster.heal_network();
-        cluster.send(a, Op::incr("noise"));
+        cluster.send(a, raise(protocol, "noise", round));
         cluster.run_for(millis(100));
     }
     assert!([a, b, c].iter().any(|&seat| cluster.of(seat).counters.broken_lanes > 0));
@@ -108,17 +117,32 @@ fn is_serving(cluster: &mut Cluster) -> bool {
 }
 
 fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: ProtocolKind) {
-    let (mut cluster, [a, b, _]) = start(protocol);
+    withhold_in_a_cold_start(protocol, start(protocol));
+}
+
+fn a_cold_start_goes_on_without_a_seat_that_withholds_its_records(protocol: ProtocolKind) {
+    let own_handovers = [0, 1, 2].map(|hostile| {
+        let (cluster, mut seats) = start(protocol);
+        seats.swap(0, hostile);
+        withhold_in_a_cold_start(protocol, (cluster, seats))
+    });
+    assert!(own_handovers.contains(&0), "it was only ever asked for its own handover");
+}
+
+/// Returns how many handovers the hostile seat made itself before it was left out.
+fn withhold_in_a_cold_start(
+    protocol: ProtocolKind,
+    (mut cluster, [a, b, c]): (Cluster, [Seat; 3]),
+) -> u64 {
     cluster.write(a, "k", "v");
-    cluster.lose(|it| it.lane == Lane::Protocol);
-    cluster.send(a, Op::set("uncommitted", "1"));
-    cluster.run_for(millis(20));
+    cluster.strand_write(protocol, [a, b, c], "uncommitted");
     cluster.cut_all_power();
     let withheld = cluster.lose(move |it| it.lane == Lane::Bulk && it.from == a.number());
     cluster.restart_stopped();
     cluster.start_owner(&[]);
     cluster.run_for(millis(20_000));
     assert!(withheld.get() > 0 && !is_serving(&mut cluster), "it may hold an acknowledged write");
+    let own_handovers = cluster.of(a).counters.handovers;
 
     // It answers the owner sooner than the others do.
     cluster.set_weather(b, Weather { delay: 100, longest_delay: millis(30), ..Weather::default() });
@@ -128,6 +152,7 @@ fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: Protocol
     assert!(cluster.now() - left_out_at < millis(20_000));
     cluster.heal_network();
     cluster.assert_all_hold("k", "v");
+    own_handovers
 }
 
 /// Otherwise it could begin after a later generation, which the restart made the seats forget.

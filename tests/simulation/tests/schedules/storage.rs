@@ -8,7 +8,7 @@ use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::{Failure, FileKind, FileName, Limits};
 use recipe_sim::{Cluster, Event, Op, Outcome, Process, Weather};
 
-use crate::stage::{Stage, millis, small_limits, start, start_with};
+use crate::stage::{Stage, millis, raise, small_limits, start, start_with};
 
 for_each_protocol!(
     no_nonce_repeats_after_restarts_rollbacks_and_retransmissions,
@@ -61,6 +61,7 @@ fn arena(cluster: &mut Cluster, seat: Seat) -> Vec<u8> {
 fn place(cluster: &mut Cluster, seat: Seat, key: &str, letter: &str) -> Range<usize> {
     let before = arena(cluster, seat);
     cluster.write(seat, key, &value(letter));
+    cluster.rest();
     let after = arena(cluster, seat);
     let is_new = |&at: &usize| after[at] != before.get(at).copied().unwrap_or(0);
     let start = (0..after.len()).find(is_new).expect("the arena has changed");
@@ -96,6 +97,7 @@ fn a_value_that_changes_between_check_and_use_is_never_returned(protocol: Protoc
     let (mut cluster, [_, b, _]) = start(protocol);
     let process = cluster.process(b).unwrap();
     cluster.write(b, "k", &value("v"));
+    cluster.rest();
     cluster.spoil_arena_after_reads(b);
     assert_eq!(cluster.call(b, Op::get("k")), Outcome::Value(value("v")));
     assert!(!cluster.call(b, Op::get("k")).is_ok());
@@ -107,6 +109,7 @@ fn the_scrub_finds_tampering_in_a_value_that_nobody_reads(protocol: ProtocolKind
     let (mut cluster, [_, b, _]) = start_with(protocol, limits);
     let process = cluster.process(b).unwrap();
     cluster.insist(b, Op::Fill(2000));
+    cluster.rest();
     let sealed = place(&mut cluster, b, "k", "v");
     cluster.alter_arena(b, |bytes| bytes[sealed.start] ^= 1);
     cluster.run_for(2 * limits.scrub_pause);
@@ -127,11 +130,11 @@ fn power_loss_around_a_checkpoint_keeps_data_and_position_together(protocol: Pro
     let (mut cluster, [a, b, _]) = start_with(protocol, small_limits());
     let mut tickets = Vec::new();
     for is_moment in [has_draft, has_untrimmed_journal].repeat(4) {
-        let mut sent = cluster.send(a, Op::incr("n"));
+        let mut sent = cluster.send(a, raise(protocol, "n", tickets.len() + 1));
         tickets.push(sent);
         cluster.until_just("b's disk is at that moment", |cluster| {
             if cluster.outcome(sent).is_some() {
-                sent = cluster.send(a, Op::incr("n"));
+                sent = cluster.send(a, raise(protocol, "n", tickets.len() + 1));
                 tickets.push(sent);
             }
             is_moment(&cluster.disk(b).files())
@@ -141,8 +144,12 @@ fn power_loss_around_a_checkpoint_keeps_data_and_position_together(protocol: Pro
 
         // An increment that was replayed or skipped shows in the count, or in the digests.
         let Outcome::Value(count) = cluster.insist(b, Op::get("n")) else { panic!("n is gone") };
-        let acknowledged = tickets.iter().filter(|&&ticket| cluster.wait(ticket).is_ok()).count();
-        assert!((acknowledged..=tickets.len()).contains(&count.parse().unwrap()));
+        let acknowledged = (1..).zip(&tickets).filter(|&(_, &ticket)| cluster.wait(ticket).is_ok());
+        let least = match protocol.registers() {
+            true => acknowledged.last().map_or(0, |(count, _)| count),
+            false => acknowledged.count(),
+        };
+        assert!((least..=tickets.len()).contains(&count.parse().unwrap()));
         cluster.assert_all_hold("n", &count);
     }
 }

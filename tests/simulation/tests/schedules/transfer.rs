@@ -1,9 +1,9 @@
 //! A seat that has fallen behind returns by state transfer, and serves only once it has caught up.
 
 use recipe_core::{ProtocolKind, Seat};
-use recipe_sim::{Cluster, Lane, Op, Outcome, Weather};
+use recipe_sim::{Cluster, Lane, Op, Outcome, Settings, Weather};
 
-use crate::stage::{Meter, Stage, is_active, millis, small_limits, start_with};
+use crate::stage::{Meter, Stage, is_active, millis, small_limits, start_as, start_with};
 
 for_each_protocol!(
     a_restarted_seat_never_reads_a_key_as_empty,
@@ -11,6 +11,7 @@ for_each_protocol!(
     a_transfer_that_outlasts_every_timeout_completes,
     a_transfer_starts_again_when_its_receiver_dies_halfway,
     a_seat_with_its_own_disk_fetches_far_less_than_a_wiped_one,
+    a_seat_rejoins_from_a_survivor_when_the_tail_dies_under_its_transfer,
 );
 
 const FILLERS: usize = 6000;
@@ -20,12 +21,16 @@ const STORE_BYTES: usize = 30 * FILLERS;
 /// A cluster whose store is far larger than the log that it keeps.
 fn start_filled(protocol: ProtocolKind) -> (Cluster, [Seat; 3]) {
     let (mut cluster, seats) = start_with(protocol, small_limits());
-    cluster.insist(seats[0], Op::Fill(FILLERS));
-    // Enough to push that entry out of the log, or replaying it would do for a transfer.
-    cluster.write(seats[0], "k", &"-".repeat(2000));
-    cluster.write(seats[0], "k", "v");
-    cluster.run_for(millis(1000));
+    fill(&mut cluster, seats[0]);
     (cluster, seats)
+}
+
+fn fill(cluster: &mut Cluster, seat: Seat) {
+    cluster.insist(seat, Op::Fill(FILLERS));
+    // Enough to push that entry out of the log, or replaying it would do for a transfer.
+    cluster.write(seat, "k", &"-".repeat(2000));
+    cluster.write(seat, "k", "v");
+    cluster.run_for(millis(1000));
 }
 
 fn ration_transfer(cluster: &mut Cluster, to: Seat, allowance: usize) -> Meter {
@@ -115,4 +120,44 @@ fn a_seat_with_its_own_disk_fetches_far_less_than_a_wiped_one(protocol: Protocol
         fetched.get()
     });
     assert!(wiped > STORE_BYTES && kept < wiped / 5, "{kept} bytes against {wiped}");
+}
+
+fn a_seat_rejoins_from_a_survivor_when_the_tail_dies_under_its_transfer(protocol: ProtocolKind) {
+    lose_the_tail_under_a_transfer::<3>(protocol);
+    lose_the_tail_under_a_transfer::<5>(protocol);
+}
+
+fn lose_the_tail_under_a_transfer<const N: usize>(protocol: ProtocolKind) {
+    let settings = Settings { limits: small_limits(), ..Settings::default() };
+    let (mut cluster, seats) = start_as::<N>(protocol, settings);
+    let [head, rejoiner, tail] = [seats[0], seats[1], seats[N - 1]];
+    cluster.isolate(rejoiner);
+    cluster.await_next_view(head);
+    fill(&mut cluster, head);
+    (0..40).for_each(|_| cluster.write(head, "hot", &"h".repeat(2000)));
+    // Three seats cannot spare its vote as well as the tail's.
+    if N > 3 {
+        cluster.wipe(rejoiner);
+    }
+
+    cluster.heal_network();
+    let from_tail = Meter::default();
+    let fetched = from_tail.clone();
+    cluster.filter_frames(move |frame| {
+        (frame.lane, frame.to) != (Lane::Bulk, rejoiner.number())
+            || frame.from == tail.number()
+                && fetched.replace(fetched.get() + frame.bytes.len()) < STORE_BYTES / 2
+    });
+    cluster.until("it is halfway", |_| from_tail.get() > STORE_BYTES / 2);
+    assert!(cluster.is_blank(rejoiner));
+    cluster.crash(tail);
+    cluster.heal_network();
+
+    cluster.until("it is active", |cluster| {
+        is_active(cluster.status(rejoiner)) && cluster.of(rejoiner).counters.page_transfers > 0
+    });
+    assert_eq!(cluster.insist(rejoiner, Op::get("k")), Outcome::value("v"));
+    cluster.write(rejoiner, "k", "repaired");
+    cluster.restart(tail);
+    cluster.assert_all_hold("k", "repaired");
 }
