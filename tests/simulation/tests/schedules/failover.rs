@@ -49,6 +49,11 @@ fn grants_from_before_a_pause_do_not_confirm_a_later_read(protocol: ProtocolKind
 fn a_new_coordinator_reads_the_last_acknowledged_write(protocol: ProtocolKind) {
     let (mut cluster, seats) = start(protocol);
     let [a, b, c] = holder_first(protocol, seats);
+    if protocol.needs_all() && !protocol.leases() {
+        // Each member of a round counts the syncs itself, and so only a hears of two.
+        cluster.cut(b, c);
+        cluster.stall_disk(a, millis(60_000));
+    }
     let applied = cluster.of(a).applied;
     let write = cluster.send(a, Op::set("k", "v"));
     cluster.until_just("a commits", |cluster| {
@@ -57,6 +62,7 @@ fn a_new_coordinator_reads_the_last_acknowledged_write(protocol: ProtocolKind) {
     cluster.isolate(a);
     assert_eq!(cluster.wait(write), Outcome::Ok);
     assert_eq!([b, c].map(|seat| cluster.of(seat).keys), [0, 0], "they heard of the commit");
+    cluster.mend(b, c);
 
     for read in [b, c].map(|seat| cluster.send(seat, Op::get("k"))) {
         assert_eq!(cluster.wait(read), Outcome::value("v"));

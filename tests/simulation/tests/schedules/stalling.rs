@@ -82,6 +82,7 @@ fn a_source_that_cannot_even_be_asked_is_given_up_for_another(protocol: Protocol
 fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
     let epoch = cluster.of(b).epoch;
+    let mut noise = Vec::new();
     for round in 1..=100 {
         // The spare's handshakes get through, and nothing that would show it to be another replica.
         cluster.lose(move |it| it.from == a.number() && it.lane != Lane::Greeting);
@@ -89,12 +90,13 @@ fn relinking_in_a_loop_does_not_keep_views_changing(protocol: ProtocolKind) {
         cluster.run_for(millis(10));
         cluster.kill(spare);
         cluster.heal_network();
-        cluster.send(a, raise(protocol, "noise", round));
+        noise.push(cluster.send(a, raise(protocol, "noise", round)));
         cluster.run_for(millis(100));
     }
     assert!([a, b, c].iter().any(|&seat| cluster.of(seat).counters.broken_lanes > 0));
     let views = cluster.of(b).epoch - epoch;
     assert!(views < 25, "{views} views in 11 s");
+    noise.into_iter().for_each(|write| _ = cluster.wait(write));
     cluster.write(b, "k", "v");
     cluster.assert_all_hold("k", "v");
 }
