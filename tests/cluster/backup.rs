@@ -4,33 +4,35 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use recipe_core::ProtocolKind;
 use rustix::process::Signal;
 
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, Load, Process, contains, run, wait_until};
+use crate::harness::{Cluster, Process, contains, run, wait_until};
+
+for_each_protocol!(a_backup_taken_under_load_is_restored_with_the_oldest_copy_of_the_owner,);
 
 /// A serving cluster made from a backup.
-pub fn restored(backup: &Path, old: &Path) -> Cluster {
-    let mut cluster = Cluster::planned();
+pub fn restored(protocol: ProtocolKind, backup: &Path, old: &Path) -> Cluster {
+    let mut cluster = Cluster::planned_with(protocol);
     run(&mut cluster.restore_command(backup, old)).succeeds();
     cluster.power_cycle();
     cluster
 }
 
-#[test]
-fn a_backup_taken_under_load_is_restored_with_the_oldest_copy_of_the_owner() {
-    let mut cluster = Cluster::initialised();
+fn a_backup_taken_under_load_is_restored_with_the_oldest_copy_of_the_owner(protocol: ProtocolKind) {
+    let mut cluster = Cluster::initialised_with(protocol);
     let old = cluster.scratch().join("old");
     restore(&old.join("owner"), &snapshot(&cluster.directory.join("owner")));
     cluster.power_cycle();
     cluster.power_cycle();
     cluster.set("key", "a secret marker");
     cluster.fill(0..3000, 1024);
-    let load = Load::start(cluster.endpoints());
+    let load = cluster.load();
     load.wait_for_all();
     let ledger = load.finish();
 
-    let load = Load::start(cluster.endpoints());
+    let load = cluster.load();
     load.wait_for_all();
     let backup = cluster.back_up("backup");
     drop(load);
@@ -39,7 +41,7 @@ fn a_backup_taken_under_load_is_restored_with_the_oldest_copy_of_the_owner() {
     assert_eq!(backup.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(!contains(&fs::read(&backup).unwrap(), b"secret marker"));
 
-    let mut new = restored(&backup, &old);
+    let mut new = restored(protocol, &backup, &old);
     assert_ne!(new.status()["cluster"], cluster.status()["cluster"]);
     assert_eq!(new.get("key"), "a secret marker");
     new.set("key", "newer");

@@ -107,7 +107,7 @@ fn silent_connections_keep_out_no_peer_client_or_operator() {
 
 #[test]
 fn running_out_of_descriptors_does_not_stop_a_node() {
-    let mut cluster = Cluster::plan("raft", 1);
+    let mut cluster = Cluster::plan(crate::protocols::raft(), 1);
     cluster.init();
     let node = cluster.node_command(1);
     let mut limited = Command::new("sh");

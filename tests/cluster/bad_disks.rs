@@ -23,7 +23,7 @@ pub fn with_format_version(file: &[u8], version: u32) -> Vec<u8> {
 fn checkpointed() -> Cluster {
     let old = Cluster::serving();
     old.fill(0..2000, 1024);
-    let mut cluster = crate::backup::restored(&old.back_up("backup"), &old.directory);
+    let mut cluster = crate::backup::restored(old.protocol, &old.back_up("backup"), &old.directory);
     cluster.set("key", "value");
     cluster.kill_all();
     cluster

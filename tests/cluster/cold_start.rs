@@ -2,8 +2,22 @@
 
 use std::fs;
 
+use recipe_core::ProtocolKind;
+
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, Load, Process, SEATS, recipe, run, wait_until};
+use crate::harness::{Cluster, Process, SEATS, recipe, run, wait_until};
+
+for_each_protocol!(
+    killing_everything_under_load_loses_no_write,
+    a_lone_survivor_takes_part_in_the_next_start,
+    one_rolled_back_or_wiped_disk_loses_nothing,
+    disks_older_than_the_owner_last_saw_are_refused,
+    more_wiped_disks_than_it_tolerates_are_refused,
+    without_starts_a_majority_and_the_rest_join_later,
+    without_and_watch_lose_no_write_under_load,
+    a_copy_of_the_owner_many_generations_old_still_starts_it,
+    a_cluster_in_memory_survives_one_seat_and_says_when_its_data_is_gone,
+);
 
 #[test]
 fn it_waits_for_every_seat_and_says_which() {
@@ -30,14 +44,13 @@ fn it_is_harmless_on_a_live_cluster() {
     assert_eq!(cluster.get("key"), "value");
 }
 
-#[test]
-fn killing_everything_under_load_loses_no_write() {
-    kill_everything_under_load(3);
+fn killing_everything_under_load_loses_no_write(protocol: ProtocolKind) {
+    kill_everything_under_load(protocol, 3);
 }
 
-pub fn kill_everything_under_load(rounds: usize) {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+pub fn kill_everything_under_load(protocol: ProtocolKind, rounds: usize) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     for _ in 0..rounds {
         load.wait_for_progress(SEATS.map(|seat| cluster.client_port(seat)));
         cluster.kill_all();
@@ -49,9 +62,8 @@ pub fn kill_everything_under_load(rounds: usize) {
     cluster.endpoints().iter().for_each(|endpoint| ledger.check(endpoint));
 }
 
-#[test]
-fn a_lone_survivor_takes_part_in_the_next_start() {
-    let mut cluster = Cluster::serving();
+fn a_lone_survivor_takes_part_in_the_next_start(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     cluster.kill(1);
     cluster.kill(2);
@@ -61,9 +73,8 @@ fn a_lone_survivor_takes_part_in_the_next_start() {
     assert_eq!(cluster.get("key"), "value");
 }
 
-#[test]
-fn one_rolled_back_or_wiped_disk_loses_nothing() {
-    let mut cluster = Cluster::serving();
+fn one_rolled_back_or_wiped_disk_loses_nothing(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "old");
     cluster.kill_all();
     let old = snapshot(&cluster.data(1));
@@ -77,9 +88,8 @@ fn one_rolled_back_or_wiped_disk_loses_nothing() {
     }
 }
 
-#[test]
-fn disks_older_than_the_owner_last_saw_are_refused() {
-    let mut cluster = Cluster::serving();
+fn disks_older_than_the_owner_last_saw_are_refused(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "old");
     cluster.kill_all();
     let old = SEATS.map(|seat| snapshot(&cluster.data(seat)));
@@ -103,9 +113,8 @@ fn disks_older_than_the_owner_last_saw_are_refused() {
     assert_eq!(cluster.get("key"), "new");
 }
 
-#[test]
-fn more_wiped_disks_than_it_tolerates_are_refused() {
-    let mut cluster = Cluster::serving();
+fn more_wiped_disks_than_it_tolerates_are_refused(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     for wiped in [&SEATS[..2], &SEATS] {
         cluster.kill_all();
@@ -116,9 +125,8 @@ fn more_wiped_disks_than_it_tolerates_are_refused() {
     }
 }
 
-#[test]
-fn without_starts_a_majority_and_the_rest_join_later() {
-    let mut cluster = Cluster::serving();
+fn without_starts_a_majority_and_the_rest_join_later(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     cluster.kill_all();
     cluster.launch(1);
@@ -147,10 +155,9 @@ fn a_watcher_starts_the_cluster_again_and_tolerates_another_start() {
     assert!(watcher.is_running());
 }
 
-#[test]
-fn without_and_watch_lose_no_write_under_load() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn without_and_watch_lose_no_write_under_load(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     load.wait_for_all();
     cluster.kill_all();
     cluster.launch(1);
@@ -168,12 +175,11 @@ fn without_and_watch_lose_no_write_under_load() {
     load.finish().check(&cluster.endpoint(2));
 }
 
-#[test]
-fn a_copy_of_the_owner_many_generations_old_still_starts_it() {
-    let mut cluster = Cluster::initialised();
+fn a_copy_of_the_owner_many_generations_old_still_starts_it(protocol: ProtocolKind) {
+    let mut cluster = Cluster::initialised_with(protocol);
     let owner = cluster.directory.join("owner");
     let old = snapshot(&owner);
-    let load = Load::start(cluster.endpoints());
+    let load = cluster.load();
     for _ in 0..4 {
         cluster.power_cycle();
         load.wait_for_all();
@@ -186,9 +192,8 @@ fn a_copy_of_the_owner_many_generations_old_still_starts_it() {
     load.finish().check(&cluster.endpoint(1));
 }
 
-#[test]
-fn a_cluster_in_memory_survives_one_seat_and_says_when_its_data_is_gone() {
-    let mut cluster = Cluster::planned();
+fn a_cluster_in_memory_survives_one_seat_and_says_when_its_data_is_gone(protocol: ProtocolKind) {
+    let mut cluster = Cluster::planned_with(protocol);
     run(cluster.founding_command("init").args(["--durability", "memory"])).succeeds();
     cluster.power_cycle();
     cluster.set("key", "value");

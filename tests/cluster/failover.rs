@@ -1,25 +1,33 @@
 //! Seats that die or stall while the rest carry on.
 
+use recipe_core::ProtocolKind;
 use rustix::process::Signal;
 
 use crate::harness::files::{Snapshot, edit, restore, snapshot};
-use crate::harness::{Cluster, Load, SEATS, run};
+use crate::harness::{Cluster, SEATS, run};
+
+for_each_protocol!(
+    killing_the_coordinator_under_load_loses_no_write,
+    each_killed_seat_rejoins_without_the_owner,
+    a_seat_rejoins_under_load_from_an_old_copy_or_an_empty_disk,
+    a_paused_coordinator_is_replaced_and_comes_back,
+    without_a_majority_a_write_is_not_acknowledged,
+);
 
 fn ports(cluster: &Cluster, except: Option<u16>) -> Vec<u16> {
     let seats = SEATS.into_iter().filter(|&seat| Some(seat) != except);
     seats.map(|seat| cluster.client_port(seat)).collect()
 }
 
-#[test]
-fn killing_the_leader_under_load_loses_no_write() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn killing_the_coordinator_under_load_loses_no_write(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     load.wait_for_progress(ports(&cluster, None));
 
-    let leader = cluster.coordinator();
-    cluster.kill(leader);
-    load.wait_for_progress(ports(&cluster, Some(leader)));
-    assert_ne!(cluster.coordinator(), leader);
+    let coordinator = cluster.coordinator();
+    cluster.kill(coordinator);
+    load.wait_for_progress(ports(&cluster, Some(coordinator)));
+    assert_ne!(cluster.coordinator(), coordinator);
 
     let ledger = load.finish();
     for &seat in cluster.nodes.keys() {
@@ -27,10 +35,9 @@ fn killing_the_leader_under_load_loses_no_write() {
     }
 }
 
-#[test]
-fn each_killed_seat_rejoins_without_the_owner() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn each_killed_seat_rejoins_without_the_owner(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     // By the end no process is left that the owner started, so each has really been readmitted.
     for seat in SEATS {
         cluster.kill(seat);
@@ -43,10 +50,9 @@ fn each_killed_seat_rejoins_without_the_owner() {
     cluster.endpoints().iter().for_each(|endpoint| ledger.check(endpoint));
 }
 
-#[test]
-fn a_seat_rejoins_under_load_from_an_old_copy_or_an_empty_disk() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn a_seat_rejoins_under_load_from_an_old_copy_or_an_empty_disk(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     load.wait_for_all();
     let mut old = None;
     for is_wiped in [false, false, true] {
@@ -77,32 +83,30 @@ fn running_nodes_follow_a_seat_that_moves_and_ignore_a_broken_edit() {
     assert_eq!(cluster.nodes[&1].stderr().matches("platfrom").count(), 1);
 }
 
-#[test]
-fn a_paused_leader_is_replaced_and_comes_back() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn a_paused_coordinator_is_replaced_and_comes_back(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     load.wait_for_progress(ports(&cluster, None));
 
-    let leader = cluster.coordinator();
-    cluster.nodes[&leader].signal(Signal::STOP);
-    load.wait_for_progress(ports(&cluster, Some(leader)));
+    let coordinator = cluster.coordinator();
+    cluster.nodes[&coordinator].signal(Signal::STOP);
+    load.wait_for_progress(ports(&cluster, Some(coordinator)));
     cluster.set("key", "written during the pause");
-    cluster.nodes[&leader].signal(Signal::CONT);
+    cluster.nodes[&coordinator].signal(Signal::CONT);
 
-    let (value,): (String,) = cluster.endpoint(leader).read(redis::pipe().get("key"));
+    let (value,): (String,) = cluster.endpoint(coordinator).read(redis::pipe().get("key"));
     assert_eq!(value, "written during the pause");
     cluster.wait_until_active();
     load.wait_for_progress(ports(&cluster, None));
-    load.finish().check(&cluster.endpoint(leader));
+    load.finish().check(&cluster.endpoint(coordinator));
 }
 
-#[test]
-fn without_a_majority_a_write_is_not_acknowledged() {
-    let mut cluster = Cluster::serving();
+fn without_a_majority_a_write_is_not_acknowledged(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     let mut connection = cluster.endpoint(1).connect();
     cluster.kill(2);
     cluster.kill(3);
-    let error = redis::cmd("INCR").arg("n").exec(&mut connection).unwrap_err();
+    let error = redis::cmd("SET").arg("n").arg(1).exec(&mut connection).unwrap_err();
     assert!(matches!(error.code(), Some("TRYAGAIN" | "UNKNOWN")), "{error}");
     run(cluster.client_command("set").args(["key", "value"])).fails_with("seat ");
 }

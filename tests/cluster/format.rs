@@ -1,16 +1,25 @@
-//! A cluster directory that was written in format 1, which every later release must open.
+//! Cluster directories that were written in format 1, which every later release must open.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use recipe_core::ProtocolKind;
+use recipe_host::DataDirectory;
+use recipe_replica::Limits;
 use toml_edit::{DocumentMut, value};
 
 use crate::backup::restored;
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, SEATS};
+use crate::harness::in_process::ThreadNode;
+use crate::harness::{Cluster, SEATS, run, wait_until};
+use crate::protocols::{abd, raft};
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/format-1")
+const ORDERED: &str = "format-1";
+const UNSETTLED: &str = "format-1-unsettled";
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name)
 }
 
 fn move_to_ports(cluster: &Cluster, base: u16) {
@@ -30,35 +39,44 @@ fn assert_holds_the_data(cluster: &Cluster) {
     assert_eq!(cluster.get("in the journal"), "second");
 }
 
-#[test]
-fn its_disks_and_its_backup_are_read_back() {
-    let mut cluster = Cluster::planned();
-    restore(&cluster.directory, &snapshot(&fixture().join("cluster")));
+fn start_from(name: &str, protocol: ProtocolKind) -> Cluster {
+    let mut cluster = Cluster::planned_with(protocol);
+    restore(&cluster.directory, &snapshot(&fixture(name).join("cluster")));
     move_to_ports(&cluster, cluster.base_port());
     cluster.power_cycle();
-    assert_holds_the_data(&cluster);
     for node in cluster.nodes.values() {
         assert!(!node.stderr().contains("damaged"), "{}", node.stderr());
     }
-    assert_holds_the_data(&restored(&fixture().join("backup"), &cluster.directory));
+    cluster
 }
 
-/// It needs the variable too, so that running every ignored test cannot bless a changed format.
 #[test]
-#[ignore = "rewrites the fixture, if RECIPE_REWRITE_FIXTURE is set"]
-fn regenerate() {
-    if std::env::var_os("RECIPE_REWRITE_FIXTURE").is_none() {
-        return;
-    }
-    let first = Cluster::serving();
-    first.set("in the checkpoint", "first");
-    let mut cluster = restored(&first.back_up("backup"), &first.directory);
-    cluster.set("in the journal", "second");
-    fs::create_dir_all(fixture()).unwrap();
-    fs::copy(cluster.back_up("backup"), fixture().join("backup")).unwrap();
-    cluster.kill_all();
-    move_to_ports(&cluster, 7400);
+fn its_disks_and_its_backup_are_read_back() {
+    let cluster = start_from(ORDERED, raft());
+    assert_holds_the_data(&cluster);
+    assert_holds_the_data(&restored(raft(), &fixture(ORDERED).join("backup"), &cluster.directory));
+}
 
+fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {
+    cluster.status_of(seat)["counters"][counter].as_u64().unwrap()
+}
+
+#[test]
+fn writes_that_had_not_settled_are_read_back() {
+    let cluster = start_from(UNSETTLED, abd());
+    assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
+    assert_holds_the_data(&cluster);
+    assert_eq!(cluster.get("settled"), "before");
+}
+
+/// Rewriting needs a variable too, so that running every ignored test cannot bless a changed format.
+fn may_rewrite() -> bool {
+    std::env::var_os("RECIPE_REWRITE_FIXTURE").is_some()
+}
+
+/// Makes a stopped cluster the fixture.
+fn store(cluster: &Cluster, name: &str) {
+    move_to_ports(cluster, 7400);
     for seat in SEATS {
         let mut files = snapshot(&cluster.data(seat));
         for bytes in files.values_mut() {
@@ -67,5 +85,53 @@ fn regenerate() {
         }
         restore(&cluster.data(seat), &files);
     }
-    restore(&fixture().join("cluster"), &snapshot(&cluster.directory));
+    restore(&fixture(name).join("cluster"), &snapshot(&cluster.directory));
+}
+
+#[test]
+#[ignore = "rewrites the fixture, if RECIPE_REWRITE_FIXTURE is set"]
+fn regenerate() {
+    if !may_rewrite() {
+        return;
+    }
+    let first = Cluster::serving();
+    first.set("in the checkpoint", "first");
+    let mut cluster = restored(raft(), &first.back_up("backup"), &first.directory);
+    cluster.set("in the journal", "second");
+    fs::create_dir_all(fixture(ORDERED)).unwrap();
+    fs::copy(cluster.back_up("backup"), fixture(ORDERED).join("backup")).unwrap();
+    cluster.kill_all();
+    store(&cluster, ORDERED);
+}
+
+#[test]
+#[ignore = "rewrites the fixture, if RECIPE_REWRITE_FIXTURE is set"]
+fn unsettled_regenerate() {
+    const JOURNAL_BYTES: usize = 2000;
+    if !may_rewrite() {
+        return;
+    }
+    // With a seat gone that is never suspected, nothing settles and nothing is handed over.
+    let (journal_bytes, suspect_after) = (JOURNAL_BYTES as u64, Duration::from_secs(3600));
+    let limits = Limits { journal_bytes, suspect_after, ..Limits::default() };
+    let cluster = Cluster::initialised_with(abd());
+    let [first, second, third] = SEATS.map(|seat| {
+        let disk = DataDirectory::try_lock(&cluster.data(seat)).unwrap().unwrap();
+        ThreadNode::launch(&cluster, seat, disk, limits)
+    });
+    run(&mut cluster.command("start")).succeeds();
+    cluster.set("settled", "before");
+    let holds_one_key = |seat| cluster.status_of(seat)["keys"] == 1;
+    wait_until("it to settle", || SEATS.into_iter().all(holds_one_key));
+    drop(third);
+
+    let checkpoints = || [1, 2].map(|seat| count(&cluster, seat, "checkpoints"));
+    assert_eq!(checkpoints(), [0, 0]);
+    cluster.set("in the checkpoint", "first");
+    cluster.set("padding", &"p".repeat(JOURNAL_BYTES));
+    wait_until("checkpoints", || checkpoints() == [1, 1]);
+    cluster.set("in the journal", "second");
+    assert!(checkpoints() == [1, 1] && [1, 2].into_iter().all(holds_one_key));
+    drop((first, second));
+    store(&cluster, UNSETTLED);
 }

@@ -2,15 +2,20 @@
 
 use crate::cold_start::kill_everything_under_load;
 use crate::power_loss::cut_power_under_load;
+use crate::protocols;
 
 #[test]
 #[ignore = "takes minutes"]
 fn fifty_rounds_of_killing_everything_lose_no_write() {
-    kill_everything_under_load(50);
+    for protocol in protocols::all() {
+        kill_everything_under_load(protocol, 50);
+    }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn fifty_power_cuts_lose_no_write() {
-    cut_power_under_load(50, None).unwrap();
+    for protocol in protocols::all() {
+        cut_power_under_load(protocol, 50, None).expect(protocol.name());
+    }
 }

@@ -9,6 +9,9 @@
 //! cargo test -p recipe-cli --test cluster --release -- --ignored timings --nocapture --test-threads 1
 //! ```
 
+#[macro_use]
+mod protocols;
+
 mod arena;
 mod backup;
 mod bad_connections;
@@ -24,9 +27,11 @@ mod long;
 mod members;
 mod power_loss;
 mod redis_commands;
+mod registers;
 mod retries;
 mod rotation;
 mod secrecy;
 mod stock_tools;
 mod timings;
+mod trusted_clock;
 mod up;

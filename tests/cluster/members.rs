@@ -3,13 +3,20 @@
 use std::fs;
 use std::path::Path;
 
-use rustix::process::Signal;
-
+use recipe_core::ProtocolKind;
 use recipe_replica::{SignedCharter, Stored};
+use rustix::process::Signal;
 
 use crate::harness::files::{edit, restore, snapshot};
 use crate::harness::{Cluster, Load, Process, SEATS, recipe, run, wait_until};
 use crate::up::up;
+
+for_each_protocol!(
+    three_seats_become_five_and_then_another_three_under_load,
+    an_add_whose_seats_never_come_is_undone_by_removing_them,
+    replacing_under_load_keeps_the_old_data_and_locks_the_old_host_out,
+    up_follows_every_change,
+);
 
 fn begin_adding(cluster: &Cluster) -> Process {
     let mut add = Process::spawn(&mut cluster.member_command("add"));
@@ -17,13 +24,12 @@ fn begin_adding(cluster: &Cluster) -> Process {
     add
 }
 
-#[test]
-fn three_seats_become_five_and_then_another_three_under_load() {
-    let mut cluster = Cluster::serving();
+fn three_seats_become_five_and_then_another_three_under_load(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     let owner = cluster.directory.join("owner");
     let founding_owner = snapshot(&owner);
     edit(&cluster.config(), "id = 3\n", "id = 3 # the one by the window\n");
-    let load = Load::start((1..=5).map(|seat| cluster.endpoint(seat)).collect());
+    let load = Load::start(protocol, (1..=5).map(|seat| cluster.endpoint(seat)).collect());
     let add = begin_adding(&cluster);
     cluster.launch(4);
     cluster.launch(5);
@@ -79,9 +85,8 @@ fn an_interrupted_add_is_resumed_and_never_repeated() {
     assert!(!cluster.directory.join("owner/change").exists());
 }
 
-#[test]
-fn an_add_whose_seats_never_come_is_undone_by_removing_them() {
-    let mut cluster = Cluster::serving();
+fn an_add_whose_seats_never_come_is_undone_by_removing_them(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     drop(begin_adding(&cluster));
     run(cluster.member_command("remove").args(["4", "5"])).succeeds();
@@ -118,10 +123,9 @@ fn of_two_copies_that_sign_the_same_version_the_loser_is_told() {
     run(recipe().arg("start").arg(&loser)).succeeds();
 }
 
-#[test]
-fn replacing_under_load_keeps_the_old_data_and_locks_the_old_host_out() {
-    let mut cluster = Cluster::serving();
-    let load = Load::start(cluster.endpoints());
+fn replacing_under_load_keeps_the_old_data_and_locks_the_old_host_out(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
+    let load = cluster.load();
     load.wait_for_all();
     run(cluster.member_command("replace").args(["2", "--host", "localhost"])).succeeds();
     cluster.nodes.remove(&2).unwrap().finish().ends_with_error("new ticket");
@@ -164,9 +168,8 @@ fn an_owner_that_knows_none_of_the_tickets_takes_a_hosts_charter() {
     assert_eq!(cluster.get("key"), "value");
 }
 
-#[test]
-fn up_follows_every_change() {
-    let cluster = Cluster::planned();
+fn up_follows_every_change(protocol: ProtocolKind) {
+    let cluster = Cluster::planned_with(protocol);
     let mut first = up(&mut cluster.founding_command("up"));
     cluster.set("key", "value");
     run(&mut cluster.member_command("add")).succeeds();

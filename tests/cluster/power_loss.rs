@@ -4,11 +4,18 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use recipe_core::ProtocolKind;
 use recipe_replica::{FileKind, Limits};
 
 use crate::harness::in_process::ThreadNode;
 use crate::harness::volatile::{Defect, VolatileDisk};
-use crate::harness::{Cluster, Load, SEATS, run, wait_until};
+use crate::harness::{Cluster, SEATS, run, wait_until};
+use crate::protocols::raft;
+
+for_each_protocol!(
+    power_cuts_under_load_lose_no_write,
+    a_full_disk_or_a_failed_sync_stops_that_replica_alone,
+);
 
 fn launch(cluster: &Cluster, disks: &[VolatileDisk; 3], limits: Limits) -> [ThreadNode; 3] {
     SEATS
@@ -16,8 +23,12 @@ fn launch(cluster: &Cluster, disks: &[VolatileDisk; 3], limits: Limits) -> [Thre
 }
 
 /// Fails if the cluster refuses to start after a cut, or has lost an acknowledged write.
-pub fn cut_power_under_load(rounds: usize, defect: Option<Defect>) -> Result<(), String> {
-    let cluster = Cluster::initialised();
+pub fn cut_power_under_load(
+    protocol: ProtocolKind,
+    rounds: usize,
+    defect: Option<Defect>,
+) -> Result<(), String> {
+    let cluster = Cluster::initialised_with(protocol);
     let mut disks: [VolatileDisk; 3] = Default::default();
     disks.iter().for_each(|disk| disk.set_defect(defect));
     // Checkpoints are then so frequent that cuts fall within them. They could also make up for
@@ -33,7 +44,7 @@ pub fn cut_power_under_load(rounds: usize, defect: Option<Defect>) -> Result<(),
         |seat| cluster.status_of(seat)["counters"]["checkpoints"].as_u64() > Some(0);
 
     let mut nodes = start(&disks).unwrap();
-    let load = Load::start(cluster.endpoints());
+    let load = cluster.load();
     for round in 0..rounds {
         load.wait_for_all();
         if round == 0 && has_checkpoints {
@@ -48,9 +59,8 @@ pub fn cut_power_under_load(rounds: usize, defect: Option<Defect>) -> Result<(),
     catch_unwind(AssertUnwindSafe(check)).map_err(|_| "writes were lost".into())
 }
 
-#[test]
-fn power_cuts_under_load_lose_no_write() {
-    cut_power_under_load(3, None).unwrap();
+fn power_cuts_under_load_lose_no_write(protocol: ProtocolKind) {
+    cut_power_under_load(protocol, 3, None).unwrap();
 }
 
 #[test]
@@ -60,19 +70,18 @@ fn leaving_out_any_kind_of_sync_is_noticed() {
         Defect::SkipsSyncsOf(FileKind::Draft),
         Defect::SkipsSyncsOfNames,
     ] {
-        let loss = cut_power_under_load(1, Some(defect)).expect_err(&format!("{defect:?}"));
+        let loss = cut_power_under_load(raft(), 1, Some(defect)).expect_err(&format!("{defect:?}"));
         assert!(loss.contains("refusing to start") || loss.contains("lost"), "{loss}");
     }
 }
 
-#[test]
-fn a_full_disk_or_a_failed_sync_stops_that_replica_alone() {
+fn a_full_disk_or_a_failed_sync_stops_that_replica_alone(protocol: ProtocolKind) {
     for (defect, cause) in [(Defect::Full, "No space left"), (Defect::FailsSyncs, "output error")] {
-        let cluster = Cluster::initialised();
+        let cluster = Cluster::initialised_with(protocol);
         let disks: [VolatileDisk; 3] = Default::default();
         let mut nodes = Vec::from(launch(&cluster, &disks, Limits::default()));
         run(&mut cluster.command("start")).succeeds();
-        let load = Load::start(cluster.endpoints());
+        let load = cluster.load();
         load.wait_for_all();
 
         let victim = cluster.coordinator();

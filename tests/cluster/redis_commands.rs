@@ -4,9 +4,24 @@ use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::thread;
 
+use recipe_core::ProtocolKind;
 use redis::{Commands, Value};
 
 use crate::harness::{Cluster, SEATS, read_until_closed};
+
+for_each_protocol!(
+    every_command_works_pipelined_at_every_replica,
+    clusters_of_one_and_of_five_serve,
+    a_write_at_one_replica_is_read_at_once_at_the_others,
+    a_refused_command_leaves_the_connection_usable,
+    a_value_larger_than_any_frame_or_read_arrives_whole,
+    a_long_pipeline_keeps_its_order_on_one_key,
+    what_was_sent_before_a_half_close_is_answered,
+    a_client_that_reads_late_delays_nobody_and_loses_nothing,
+    // Registers have no INCR.
+    a_long_pipeline_of_increments_keeps_its_order [raft, chain, allconcur],
+    many_connections_count_exactly [raft, chain, allconcur],
+);
 
 fn bulk(text: &str) -> Value {
     Value::BulkString(text.into())
@@ -14,11 +29,17 @@ fn bulk(text: &str) -> Value {
 
 fn every_command_works_at_every_seat(cluster: &Cluster) {
     for (turns, endpoint) in (1..).zip(cluster.endpoints()) {
-        let script = [
+        let mut script = vec![
             ("PING", Value::SimpleString("PONG".into())),
             ("GET key", Value::Nil),
             ("SET key one", Value::Okay),
             ("GET key", bulk("one")),
+            ("EXISTS key", Value::Int(1)),
+            ("DEL key", Value::Int(1)),
+            ("DEL key", Value::Int(0)),
+            ("EXISTS key", Value::Int(0)),
+        ];
+        let in_total_order = [
             ("SET key 41", Value::Okay),
             ("INCR key", Value::Int(42)),
             ("GET key", bulk("42")),
@@ -27,25 +48,26 @@ fn every_command_works_at_every_seat(cluster: &Cluster) {
             ("EXISTS key", Value::Int(0)),
             ("INCR turns", Value::Int(turns)),
         ];
+        if !cluster.protocol.registers() {
+            script.extend(in_total_order);
+        }
         let mut pipeline = redis::pipe();
         for (line, _) in &script {
             let words: Vec<_> = line.split(' ').collect();
             pipeline.cmd(words[0]).arg(&words[1..]);
         }
         let replies: Vec<Value> = pipeline.query(&mut endpoint.connect()).unwrap();
-        assert_eq!(replies, script.map(|(_, reply)| reply));
+        assert_eq!(replies, script.into_iter().map(|(_, reply)| reply).collect::<Vec<_>>());
     }
 }
 
-#[test]
-fn every_command_works_pipelined_at_every_replica() {
-    every_command_works_at_every_seat(&Cluster::serving());
+fn every_command_works_pipelined_at_every_replica(protocol: ProtocolKind) {
+    every_command_works_at_every_seat(&Cluster::serving_with(protocol));
 }
 
-#[test]
-fn clusters_of_one_and_of_five_serve() {
+fn clusters_of_one_and_of_five_serve(protocol: ProtocolKind) {
     for seats in [1, 5] {
-        let mut cluster = Cluster::plan("raft", seats);
+        let mut cluster = Cluster::plan(protocol, seats);
         cluster.init();
         cluster.launch_all();
         cluster.start();
@@ -53,9 +75,8 @@ fn clusters_of_one_and_of_five_serve() {
     }
 }
 
-#[test]
-fn a_write_at_one_replica_is_read_at_once_at_the_others() {
-    let cluster = Cluster::serving();
+fn a_write_at_one_replica_is_read_at_once_at_the_others(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let mut connections = SEATS.map(|seat| cluster.endpoint(seat).connect());
     for round in 0..90 {
         let () = connections[round % 3].set("round", round).unwrap();
@@ -65,9 +86,8 @@ fn a_write_at_one_replica_is_read_at_once_at_the_others() {
     }
 }
 
-#[test]
-fn a_refused_command_leaves_the_connection_usable() {
-    let cluster = Cluster::serving();
+fn a_refused_command_leaves_the_connection_usable(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let mut connection = cluster.endpoint(2).connect();
     let () = connection.set("word", "text").unwrap();
     for (name, arguments) in [("INCR", &["word"][..]), ("GET", &[]), ("NOSUCH", &["word"])] {
@@ -77,9 +97,8 @@ fn a_refused_command_leaves_the_connection_usable() {
     assert_eq!(connection.get::<_, String>("word").unwrap(), "text");
 }
 
-#[test]
-fn a_value_larger_than_any_frame_or_read_arrives_whole() {
-    let cluster = Cluster::serving();
+fn a_value_larger_than_any_frame_or_read_arrives_whole(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let value: Vec<u8> = (0..1_000_000_u32).map(|n| (n % 251) as u8).collect();
     let () = cluster.endpoint(2).connect().set(b"\0\r\n", &value).unwrap();
     for endpoint in cluster.endpoints() {
@@ -87,9 +106,18 @@ fn a_value_larger_than_any_frame_or_read_arrives_whole() {
     }
 }
 
-#[test]
-fn a_long_pipeline_keeps_its_order() {
-    let cluster = Cluster::serving();
+fn a_long_pipeline_keeps_its_order_on_one_key(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
+    let mut pipeline = redis::pipe();
+    for number in 1..=20_000 {
+        pipeline.set("n", number).ignore().get("n");
+    }
+    let replies: Vec<u64> = pipeline.query(&mut cluster.endpoint(3).connect()).unwrap();
+    assert!(replies.into_iter().eq(1..=20_000));
+}
+
+fn a_long_pipeline_of_increments_keeps_its_order(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let mut pipeline = redis::pipe();
     for _ in 0..20_000 {
         pipeline.cmd("INCR").arg("n").get("n");
@@ -98,9 +126,8 @@ fn a_long_pipeline_keeps_its_order() {
     assert!(replies.into_iter().eq((1..=20_000).flat_map(|n| [n, n])));
 }
 
-#[test]
-fn many_connections_count_exactly() {
-    let cluster = Cluster::serving();
+fn many_connections_count_exactly(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let endpoints = cluster.endpoints();
     thread::scope(|scope| {
         for endpoint in endpoints.iter().cycle().take(30) {
@@ -115,9 +142,8 @@ fn many_connections_count_exactly() {
     assert_eq!(cluster.get("n"), "600");
 }
 
-#[test]
-fn what_was_sent_before_a_half_close_is_answered() {
-    let cluster = Cluster::serving();
+fn what_was_sent_before_a_half_close_is_answered(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
     let mut stream = cluster.endpoint(2).tls();
     stream.write_all(&redis::pipe().set("a", "b").get("a").get_packed_pipeline()).unwrap();
     stream.flush().unwrap();
@@ -125,10 +151,9 @@ fn what_was_sent_before_a_half_close_is_answered() {
     assert_eq!(read_until_closed(&mut stream), "+OK\r\n$1\r\nb\r\n");
 }
 
-#[test]
-fn a_client_that_reads_late_delays_nobody_and_loses_nothing() {
+fn a_client_that_reads_late_delays_nobody_and_loses_nothing(protocol: ProtocolKind) {
     const READS: usize = 400;
-    let cluster = Cluster::serving();
+    let cluster = Cluster::serving_with(protocol);
     let value = "v".repeat(100_000);
     let mut other = cluster.endpoint(1).connect();
     let () = other.set("large", &value).unwrap();

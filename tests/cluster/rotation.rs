@@ -3,12 +3,18 @@
 use std::fs;
 use std::process::Command;
 
+use recipe_core::ProtocolKind;
 use recipe_host::DirectoryLock;
 
 use crate::backup::restored;
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, Endpoint, Load, Process, recipe, run, wait_until};
+use crate::harness::{Cluster, Endpoint, Process, recipe, run, wait_until};
 use crate::up::up;
+
+for_each_protocol!(
+    the_old_keys_are_locked_out_and_the_data_and_backups_survive,
+    it_does_without_a_seat_which_joins_later,
+);
 
 fn rotate(cluster: &Cluster) -> Command {
     let mut command = recipe();
@@ -16,12 +22,11 @@ fn rotate(cluster: &Cluster) -> Command {
     command
 }
 
-#[test]
-fn the_old_keys_are_locked_out_and_the_data_and_backups_survive() {
-    let mut cluster = Cluster::serving();
+fn the_old_keys_are_locked_out_and_the_data_and_backups_survive(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     let (backup, stolen) = (cluster.back_up("backup"), cluster.copy_for_owner("stolen"));
-    let load = Load::start(cluster.endpoints());
+    let load = cluster.load();
     load.wait_for_all();
     run(&mut rotate(&cluster)).succeeds();
     load.wait_for_all();
@@ -46,8 +51,9 @@ fn the_old_keys_are_locked_out_and_the_data_and_backups_survive() {
     ledger.check(&cluster.endpoint(1));
 
     let later = cluster.back_up("later backup");
-    run(&mut Cluster::planned().restore_command(&later, &stolen)).fails_with("use a later copy");
-    assert_eq!(restored(&backup, &cluster.directory).get("key"), "value");
+    run(&mut Cluster::planned_with(protocol).restore_command(&later, &stolen))
+        .fails_with("use a later copy");
+    assert_eq!(restored(protocol, &backup, &cluster.directory).get("key"), "value");
 }
 
 #[test]
@@ -65,9 +71,8 @@ fn a_watcher_carries_on_under_the_new_keys() {
     assert!(!up.stderr().contains("stopped"), "{}", up.stderr());
 }
 
-#[test]
-fn it_does_without_a_seat_which_joins_later() {
-    let mut cluster = Cluster::serving();
+fn it_does_without_a_seat_which_joins_later(protocol: ProtocolKind) {
+    let mut cluster = Cluster::serving_with(protocol);
     cluster.set("key", "value");
     cluster.kill(3);
     let keys = fs::read(cluster.directory.join("owner/keys")).unwrap();

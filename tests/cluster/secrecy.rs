@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::PathBuf;
 
+use recipe_core::ProtocolKind;
 use redis::Commands;
 
 use crate::harness::files::{edit, restore, snapshot};
 use crate::harness::{Cluster, Endpoint, Proxy, SEATS, contains, recipe, run};
+
+for_each_protocol!(a_marker_appears_in_no_file_log_or_traffic,);
 
 const MARKER: &str = "MARKER-7f3a9c";
 const VALUE_REPEATS: usize = 5000;
@@ -26,9 +29,8 @@ fn provision(cluster: &Cluster, holder: &str, proxies: &[Proxy; 3]) -> PathBuf {
     home
 }
 
-#[test]
-fn a_marker_appears_in_no_file_log_or_traffic() {
-    let mut cluster = Cluster::initialised();
+fn a_marker_appears_in_no_file_log_or_traffic(protocol: ProtocolKind) {
+    let mut cluster = Cluster::initialised_with(protocol);
     let peers = SEATS.map(|seat| Proxy::to(cluster.peer_port(seat)));
     let clients = SEATS.map(|seat| Proxy::to(cluster.client_port(seat)));
     let homes = SEATS.map(|seat| provision(&cluster, &format!("node-{seat}"), &peers));

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use recipe_core::ProtocolKind;
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{restore, snapshot};
 use super::ports::BasePort;
-use super::{Endpoint, Process, recipe, run, wait_for, wait_until};
+use super::{Endpoint, Load, Process, recipe, run, wait_for, wait_until};
+use crate::protocols::raft;
 
 /// The seats of a default cluster.
 pub const SEATS: [u16; 3] = [1, 2, 3];
@@ -23,7 +25,7 @@ pub struct Cluster {
     // First, so that the processes end before their ports and files are released.
     pub nodes: BTreeMap<u16, Process>,
     pub directory: PathBuf,
-    protocol: &'static str,
+    pub protocol: ProtocolKind,
     seats: u16,
     base_port: BasePort,
     scratch: TempDir,
@@ -31,7 +33,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Reserves ports and a place for a cluster that does not exist yet.
-    pub fn plan(protocol: &'static str, seats: u16) -> Self {
+    pub fn plan(protocol: ProtocolKind, seats: u16) -> Self {
         let scratch = TempDir::new().unwrap();
         Cluster {
             nodes: BTreeMap::new(),
@@ -46,19 +48,31 @@ impl Cluster {
 
     /// A default cluster, before `init`.
     pub fn planned() -> Self {
-        Cluster::plan("raft", 3)
+        Cluster::planned_with(raft())
+    }
+
+    pub fn planned_with(protocol: ProtocolKind) -> Self {
+        Cluster::plan(protocol, 3)
     }
 
     /// A default cluster, after `init`.
     pub fn initialised() -> Self {
-        let cluster = Cluster::planned();
+        Cluster::initialised_with(raft())
+    }
+
+    pub fn initialised_with(protocol: ProtocolKind) -> Self {
+        let cluster = Cluster::planned_with(protocol);
         cluster.init();
         cluster
     }
 
     /// A default cluster whose seats are all active.
     pub fn serving() -> Self {
-        let mut cluster = Cluster::initialised();
+        Cluster::serving_with(raft())
+    }
+
+    pub fn serving_with(protocol: ProtocolKind) -> Self {
+        let mut cluster = Cluster::initialised_with(protocol);
         cluster.launch_all();
         cluster.start();
         cluster
@@ -77,7 +91,7 @@ impl Cluster {
     }
 
     fn with_founding_flags(&self, mut command: Command) -> Command {
-        command.args(["--protocol", self.protocol]);
+        command.args(["--protocol", self.protocol.name()]);
         command.args(["--nodes", &self.seats.to_string()]);
         command.args(["--base-port", &self.base_port.number.to_string()]);
         command
@@ -245,6 +259,11 @@ impl Cluster {
 
     pub fn endpoints(&self) -> Vec<Endpoint> {
         (1..=self.seats).map(|seat| self.endpoint(seat)).collect()
+    }
+
+    /// Starts a writer at each founding seat.
+    pub fn load(&self) -> Load {
+        Load::start(self.protocol, self.endpoints())
     }
 
     pub fn config(&self) -> PathBuf {

@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use recipe_core::store::MappedArena;
 use recipe_core::transport::Transport;
-use recipe_core::{Entropy, ProtocolKind, Seat};
+use recipe_core::{Entropy, Seat};
 use recipe_host::{Node, SystemClock, Volume};
 use recipe_replica::{Failure, KeyValue, Limits, Replica, Setup, SignedCharter, Stored};
 use recipe_transport::TcpTransport;
@@ -37,6 +37,7 @@ impl ThreadNode {
         let addresses = SEATS.map(|seat| {
             (id(seat), Address { host: "127.0.0.1".into(), port: cluster.peer_port(seat) })
         });
+        let protocol = cluster.protocol;
         let assemble = move || {
             // A child that another test is spawning holds our old sockets until it has started.
             let bind = |port| Listener::bind((Ipv4Addr::LOCALHOST, port).into()).ok();
@@ -50,7 +51,7 @@ impl ThreadNode {
                 seat: id(seat),
                 ticket: read(&home.join("ticket")),
                 server_names: vec!["127.0.0.1".into()],
-                protocol: ProtocolKind::of::<recipe_raft::Raft>(),
+                protocol,
                 service: Arc::new(KeyValue),
                 entropy: Entropy::from_system(),
                 arena: Box::new(MappedArena::anonymous()),

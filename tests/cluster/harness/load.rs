@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use recipe_core::ProtocolKind;
 use redis::Connection;
 
 use super::{Endpoint, wait_until};
 
-/// Each batch pipelines this many pairs of a SET and an INCR.
+/// Each batch pipelines this many pairs of a SET and a raise of a counter.
 const BATCH: u64 = 8;
 
 /// One writer for each endpoint, which reconnects for as long as the load runs.
@@ -35,13 +36,15 @@ pub struct Ledger {
 /// The work of one connection. Its n-th pair sets `{name}:{n}` and raises `name` to n.
 struct Counter {
     name: String,
+    /// Registers have no INCR, and keep no order between keys.
+    is_register: bool,
     acknowledged: u64,
     /// How many more pairs were sent, with an unknown outcome.
     in_doubt: u64,
 }
 
 impl Load {
-    pub fn start(endpoints: Vec<Endpoint>) -> Self {
+    pub fn start(protocol: ProtocolKind, endpoints: Vec<Endpoint>) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let spawn = |endpoint: Endpoint| {
             let batches = Arc::new(AtomicU64::new(0));
@@ -49,7 +52,7 @@ impl Load {
             Writer {
                 port: endpoint.port,
                 batches,
-                thread: thread::spawn(move || write(&endpoint, &stop, &progress)),
+                thread: thread::spawn(move || write(protocol, &endpoint, &stop, &progress)),
             }
         };
         let writers = endpoints.into_iter().map(spawn).collect();
@@ -94,13 +97,19 @@ impl Drop for Load {
     }
 }
 
-fn write(endpoint: &Endpoint, stop: &AtomicBool, batches: &AtomicU64) -> Ledger {
+fn write(
+    protocol: ProtocolKind,
+    endpoint: &Endpoint,
+    stop: &AtomicBool,
+    batches: &AtomicU64,
+) -> Ledger {
     static COUNTERS: AtomicU64 = AtomicU64::new(0);
     let mut ledger = Ledger::default();
     while !stop.load(Relaxed) {
         if let Ok(mut connection) = endpoint.try_connect() {
             let mut counter = Counter {
                 name: format!("counter-{}", COUNTERS.fetch_add(1, Relaxed)),
+                is_register: protocol.registers(),
                 acknowledged: 0,
                 in_doubt: 0,
             };
@@ -122,11 +131,15 @@ impl Counter {
         let mut batch = redis::pipe();
         for number in &numbers {
             batch.set(format!("{}:{number}", self.name), number).ignore();
-            batch.cmd("INCR").arg(&self.name);
+            if self.is_register {
+                batch.set(&self.name, number).ignore().get(&self.name);
+            } else {
+                batch.cmd("INCR").arg(&self.name);
+            }
         }
         match batch.query::<Vec<u64>>(connection) {
             Ok(counts) => {
-                assert_eq!(counts, numbers, "an INCR was lost or ran twice");
+                assert_eq!(counts, numbers, "a raise was lost, repeated or out of order");
                 self.acknowledged += BATCH;
             }
             Err(_) => self.in_doubt = BATCH,
@@ -139,13 +152,14 @@ impl Ledger {
     /// Asserts that every acknowledged write is there, and that none took effect twice.
     pub fn check(&self, endpoint: &Endpoint) {
         assert!(!self.times.is_empty(), "nothing was written");
-        for Counter { name, acknowledged, in_doubt } in &self.counters {
+        for Counter { name, is_register, acknowledged, in_doubt } in &self.counters {
             let (count,): (Option<u64>,) = endpoint.read(redis::pipe().get(name));
             let (count, allowed) = (count.unwrap_or(0), *acknowledged..=acknowledged + in_doubt);
             assert!(allowed.contains(&count), "{name} is {count}, outside {allowed:?}");
 
-            // Commands take effect in order, so each INCR that counted proves the SET before it.
-            let numbers: Vec<u64> = (1..=count).collect();
+            // In a total order, each INCR that counted proves the SET before it.
+            let proven = if *is_register { *acknowledged } else { count };
+            let numbers: Vec<u64> = (1..=proven).collect();
             for numbers in numbers.chunks(1000) {
                 let mut reads = redis::pipe();
                 for number in numbers {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use recipe_host::VolumeFile;
 
 use crate::harness::{Cluster, Endpoint, Load, SEATS};
+use crate::protocols::raft;
 
 const VALUE_BYTES: usize = 1024;
 const MIB: f64 = (1 << 20) as f64;
@@ -37,7 +38,7 @@ fn outlast_backoff() {
 
 /// The longest pause in the writes at `endpoints` from before `event` until after it.
 fn pause_around(endpoints: &[Endpoint], event: impl FnOnce()) -> Duration {
-    let load = Load::start(endpoints.to_vec());
+    let load = Load::start(raft(), endpoints.to_vec());
     load.wait_for_all();
     event();
     load.wait_for_all();

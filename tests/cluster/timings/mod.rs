@@ -13,7 +13,7 @@ fn the_write_pause_when_the_leader_is_killed() {
         let survivors = SEATS.into_iter().filter(|&seat| seat != leader);
         let endpoints: Vec<_> = survivors.map(|seat| cluster.endpoint(seat)).collect();
         let ports = || endpoints.iter().map(|endpoint| endpoint.port);
-        let load = Load::start(endpoints.clone());
+        let load = Load::start(cluster.protocol, endpoints.clone());
         load.wait_for_progress(ports());
         cluster.kill(leader);
         load.wait_for_progress(ports());
