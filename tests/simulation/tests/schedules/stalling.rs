@@ -14,7 +14,9 @@ for_each_protocol!(
     a_source_that_trickles_is_given_up_for_another,
     a_source_that_cannot_even_be_asked_is_given_up_for_another,
     relinking_in_a_loop_does_not_keep_views_changing,
-    one_cut_link_does_not_keep_views_changing,
+    one_cut_link_does_not_keep_views_changing [raft, abd, allconcur],
+    // A chain has no way round the link, and tries it again from time to time.
+    one_cut_link_changes_views_ever_more_rarely [chain],
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_records[abd],
     a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
@@ -111,6 +113,23 @@ fn one_cut_link_does_not_keep_views_changing(protocol: ProtocolKind) {
     let views = cluster.of(c).epoch - epoch;
     assert!(views < 5, "{views} views");
     cluster.heal_network();
+    cluster.assert_all_hold("k", "v");
+}
+
+fn one_cut_link_changes_views_ever_more_rarely(protocol: ProtocolKind) {
+    let (mut cluster, seats @ [a, b, c]) = start(protocol);
+    cluster.cut(a, b);
+    let [early, _, late] = [(); 3].map(|()| {
+        let (epoch, until) = (cluster.of(c).epoch, cluster.now() + millis(30_000));
+        while cluster.now() < until {
+            cluster.assert_serving(&seats);
+            cluster.run_for(millis(200));
+        }
+        cluster.of(c).epoch - epoch
+    });
+    assert!(late < 5 && late < early, "{early} views, and later {late}");
+    cluster.heal_network();
+    cluster.write(a, "k", "v");
     cluster.assert_all_hold("k", "v");
 }
 
