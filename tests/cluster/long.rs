@@ -16,6 +16,6 @@ fn fifty_rounds_of_killing_everything_lose_no_write() {
 #[ignore = "takes minutes"]
 fn fifty_power_cuts_lose_no_write() {
     for protocol in protocols::all() {
-        cut_power_under_load(protocol, 50, None).expect(protocol.name());
+        assert_eq!(cut_power_under_load(protocol, 50, None), Ok(()), "{}", protocol.name());
     }
 }
