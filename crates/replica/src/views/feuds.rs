@@ -63,9 +63,17 @@ impl Views {
         }
     }
 
-    pub(super) fn has_feud(&self, seat: Seat, with: Seats) -> bool {
-        self.lasting_feuds()
-            .any(|(a, b)| a == seat && with.contains(b) || b == seat && with.contains(a))
+    /// Whether a voter has to stay inactive. Where it can relay meanwhile, a feud also lasts until the
+    /// two hear each other, or a link that stays cut would stall the cluster again and again.
+    pub(super) fn is_kept_out(&self, view: &View, seat: Seat) -> bool {
+        let hears =
+            |one, other| self.peers.get(&one).is_some_and(|it| it.report.hears.contains(other));
+        let is_cut =
+            |other| self.protocol.needs_all() && !(hears(seat, other) && hears(other, seat));
+        view.active.iter().any(|other| {
+            let feud = self.feuds.get(&(seat.min(other), seat.max(other)));
+            feud.is_some_and(|feud| feud.lasts(self.now) || is_cut(other))
+        })
     }
 
     /// The most of the `fit` seats that get on, with `spares` if they are too few. Where feuds leave

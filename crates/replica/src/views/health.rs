@@ -74,13 +74,16 @@ impl Views {
     }
 
     fn may_join(&self, view: &View, seat: Seat, heard: &Heard) -> bool {
+        // No feud keeps a seat from its vote.
+        let is_kept_out =
+            view.voter(seat, heard.incarnation).is_some() && self.is_kept_out(view, seat);
         // Knowing this view proves that it outlived the seat's voter, or has a hostile host.
         heard.report.view_id() == Some(view.id)
             // Its ticket was checked against our charter, which has to be current.
             && self.charter.charter().version >= view.announced
             && heard.report.condition.is_ready
             && self.is_fresh(heard)
-            && (self.may_be_heeded(seat) && !self.has_feud(seat, view.active) || self.own().condition.complains)
+            && (self.may_be_heeded(seat) && !is_kept_out || self.own().condition.complains)
     }
 
     pub(super) fn vouch(&self, view: &View, kept_from: Index) -> BTreeMap<Seat, Incarnation> {
@@ -128,6 +131,6 @@ impl Views {
             || is_lost_quorum_mendable
             || is_asked
             || is_amended
-            || !is_active && own.condition.is_ready && !self.has_feud(self.me, view.active)
+            || !is_active && own.condition.is_ready && !self.is_kept_out(view, self.me)
     }
 }

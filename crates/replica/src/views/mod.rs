@@ -235,6 +235,7 @@ impl Views {
         let recorded = log.notebook().span().map(|(view, _, highest)| (view, highest));
         let own = self.own_mut();
         (own.condition, own.progress) = (condition, Progress { end: log.end(), applied, recorded });
+        self.own_mut().hears = self.fresh_peers().map(|(seat, _)| seat).collect();
         let view = self.view().filter(|_| self.voter().is_some())?.clone();
         self.own_mut().vouched = self.vouch(&view, log.base().index);
         self.vote(&view, log, is_bound)

@@ -134,6 +134,8 @@ pub(crate) struct Report {
     pub halt: Option<Halt>,
     pub progress: Progress,
     pub condition: Condition,
+    /// The peers whose reports reach it.
+    pub hears: Seats,
     /// The peers that it would have active in a next view.
     pub vouched: BTreeMap<Seat, Incarnation>,
     pub ballot: Ballot,

@@ -6,17 +6,19 @@ use std::rc::Rc;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::Limits;
 use recipe_replica::owner::{Amendment, Progress};
-use recipe_sim::{Cluster, Lane, Op, Settings, Weather};
+use recipe_sim::{Cluster, Lane, Op, Outcome, Settings, Weather};
 
-use crate::stage::{OWNER, Stage, is_active, millis, raise, small_limits, start, start_with};
+use crate::stage::{
+    OWNER, Stage, is_active, is_protocol_from, millis, raise, small_limits, start, start_with,
+};
 
 for_each_protocol!(
     a_source_that_trickles_is_given_up_for_another,
     a_source_that_cannot_even_be_asked_is_given_up_for_another,
     relinking_in_a_loop_does_not_keep_views_changing,
-    one_cut_link_does_not_keep_views_changing [raft, abd, allconcur],
-    // A chain has no way round the link, and tries it again from time to time.
-    one_cut_link_changes_views_ever_more_rarely [chain],
+    one_cut_link_does_not_keep_views_changing,
+    reads_go_on_while_the_holder_hears_no_lease_round[chain],
+    a_seat_that_keeps_everyone_from_settling_is_left_out[abd],
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_records[abd],
     a_cold_start_takes_a_new_generation_when_a_seat_restarts_under_it,
@@ -108,28 +110,40 @@ fn one_cut_link_does_not_keep_views_changing(protocol: ProtocolKind) {
     let (mut cluster, [a, b, c]) = start(protocol);
     let epoch = cluster.of(c).epoch;
     cluster.cut(a, b);
-    cluster.run_for(millis(5000));
-    [a, b, c].into_iter().for_each(|seat| cluster.write(seat, "k", "v"));
+    for _ in 0..2 {
+        cluster.run_for(millis(5000));
+        [a, b, c].into_iter().for_each(|seat| cluster.write(seat, "k", "v"));
+    }
     let views = cluster.of(c).epoch - epoch;
     assert!(views < 5, "{views} views");
     cluster.heal_network();
     cluster.assert_all_hold("k", "v");
 }
 
-fn one_cut_link_changes_views_ever_more_rarely(protocol: ProtocolKind) {
-    let (mut cluster, seats @ [a, b, c]) = start(protocol);
-    cluster.cut(a, b);
-    let [early, _, late] = [(); 3].map(|()| {
-        let (epoch, until) = (cluster.of(c).epoch, cluster.now() + millis(30_000));
-        while cluster.now() < until {
-            cluster.assert_serving(&seats);
-            cluster.run_for(millis(200));
-        }
-        cluster.of(c).epoch - epoch
-    });
-    assert!(late < 5 && late < early, "{early} views, and later {late}");
-    cluster.heal_network();
+fn reads_go_on_while_the_holder_hears_no_lease_round(protocol: ProtocolKind) {
+    const LONGEST_QUESTION_BYTES: usize = 66;
+    let (mut cluster, [a, _, tail]) = start(protocol);
     cluster.write(a, "k", "v");
+    let epoch = cluster.of(a).epoch;
+    let lost = cluster.lose(move |frame| {
+        (frame.to, frame.lane) == (tail.number(), Lane::Control)
+            && frame.bytes.len() <= LONGEST_QUESTION_BYTES
+    });
+    assert_eq!(cluster.call(a, Op::get("k")), Outcome::value("v"));
+    assert!(lost.get() > 0 && cluster.of(a).epoch == epoch);
+    cluster.assert_guarantees();
+}
+
+fn a_seat_that_keeps_everyone_from_settling_is_left_out(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start(protocol);
+    cluster.lose(move |frame| is_protocol_from(frame, a));
+    cluster.write(b, "k", "v");
+    cluster.until("a is left out", |it| !is_active(it.status(a)) && is_active(it.status(b)));
+    let epoch = cluster.of(b).epoch;
+    cluster.write(c, "later", "v");
+    cluster.until("it settles", |cluster| cluster.of(b).keys == 2);
+    assert_eq!(cluster.of(b).epoch, epoch);
+    cluster.heal_network();
     cluster.assert_all_hold("k", "v");
 }
 
