@@ -40,9 +40,9 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
     run(ProtocolKind::of::<P>(), seed)
 }
 
-/// Some clocks stand still, and the others run twice as fast as they should.
+/// Some clocks run at a tenth of their speed, and the others nearly twice as fast as they should.
 fn with_broken_clocks<P: recipe_core::Protocol>(seed: u64) -> Run {
-    run_with(ProtocolKind::of::<P>(), seed, |settings| settings.trusted_clock = Some(100))
+    run_with(ProtocolKind::of::<P>(), seed, |settings| settings.trusted_clock = Some(90))
 }
 
 planted! {
