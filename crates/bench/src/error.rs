@@ -30,6 +30,6 @@ pub enum Error {
         cause: String,
     },
     /// The operating system refused the event loop its resources.
-    #[error("cannot start the event loop: {0}; check the limit on open files")]
+    #[error("cannot start the event loop or its timers: {0}; check the limit on open files")]
     Runtime(io::Error),
 }

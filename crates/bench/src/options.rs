@@ -13,7 +13,7 @@ const MAX_VALUE_BYTES: usize = 64 << 20;
 const MAX_DATA_BYTES: u64 = 64 << 30;
 const MAX_IN_FLIGHT: u64 = 1 << 20;
 const MAX_IN_FLIGHT_BYTES: u64 = 2 << 30;
-const MILLISECOND: Duration = Duration::from_millis(1);
+pub(crate) const MILLISECOND: Duration = Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The servers to measure.
@@ -23,83 +23,61 @@ pub struct Target {
     pub addresses: Vec<String>,
     /// For mutual TLS; `None` means plain TCP.
     pub credentials: Option<Credentials>,
+    /// What they speak.
+    pub api: Api,
 }
 
-/// Measure throughput and latency under a YCSB workload. The defaults are the reference workload.
-#[derive(Clone, Debug, PartialEq, Serialize, clap::Args)]
-#[group(skip)]
+/// What a target's servers speak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    /// Redis's `GET` and `SET`.
+    Resp,
+    /// etcd's gRPC calls `Range`, which is linearizable, and `Put`.
+    Etcd,
+}
+
+/// One YCSB workload, its load and its schedule. The defaults are the reference workload.
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Options {
-    /// Share of requests that are GETs; the rest are SETs
-    #[arg(long, value_name = "PERCENT", default_value_t = REFERENCE.reads)]
-    #[arg(allow_negative_numbers = true)]
+    /// The percentage of requests that are reads.
     pub reads: f64,
-
-    /// Number of keys, all of them preloaded
-    #[arg(long, value_name = "COUNT", default_value_t = REFERENCE.keys)]
-    #[arg(allow_negative_numbers = true)]
+    /// The number of keys, all of them preloaded.
     pub keys: usize,
-
-    /// Size of each value
-    #[arg(long, value_name = "BYTES", default_value_t = REFERENCE.value_size)]
-    #[arg(allow_negative_numbers = true)]
+    /// The size of each value in bytes.
     pub value_size: usize,
-
-    /// Skew of the keys' popularity; 0 is uniform
-    #[arg(long, value_name = "EXPONENT", default_value_t = REFERENCE.zipf)]
-    #[arg(allow_negative_numbers = true)]
+    /// The skew of the keys' popularity; 0 is uniform.
     pub zipf: f64,
-
-    /// Number of connections, spread over the servers
-    #[arg(long, value_name = "COUNT", default_value_t = REFERENCE.connections)]
-    #[arg(allow_negative_numbers = true)]
+    /// The number of connections, spread over the servers.
     pub connections: usize,
-
-    /// Requests that a connection sends before it waits for their replies
-    #[arg(long, value_name = "COUNT", default_value_t = REFERENCE.pipeline)]
-    #[arg(allow_negative_numbers = true)]
+    /// The most requests that a connection sends before it waits for their replies.
     pub pipeline: usize,
-
-    /// Length of each measured run
-    #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
-    #[arg(allow_negative_numbers = true)]
+    /// Requests a second over all connections; `None` means a closed loop.
+    pub rate: Option<f64>,
+    /// The length of each measured run.
     #[serde(rename = "duration_s", serialize_with = "as_seconds")]
     pub duration: Duration,
-
-    /// Length of the unmeasured load before the first run
-    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = parse_seconds)]
-    #[arg(allow_negative_numbers = true)]
+    /// The length of the unmeasured load before the first run.
     #[serde(rename = "warmup_s", serialize_with = "as_seconds")]
     pub warmup: Duration,
-
-    /// Number of measured runs; the figure is their median
-    #[arg(long, value_name = "COUNT", default_value_t = REFERENCE.runs)]
-    #[arg(allow_negative_numbers = true)]
+    /// The number of measured runs.
     pub runs: usize,
-
-    /// Time after which an unanswered request counts as an error
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
-    #[arg(allow_negative_numbers = true)]
+    /// The time after which an unanswered request counts as an error.
     #[serde(rename = "timeout_s", serialize_with = "as_seconds")]
     pub timeout: Duration,
-
-    /// Print the report as JSON
-    #[arg(long)]
-    #[serde(skip)]
-    pub json: bool,
 }
 
-const REFERENCE: Options = Options {
+pub(crate) const REFERENCE: Options = Options {
     reads: 90.0,
     keys: 10_000,
     value_size: 256,
     zipf: 0.99,
     connections: 16,
     pipeline: 128,
+    rate: None,
     duration: Duration::from_secs(3),
     warmup: Duration::from_secs(2),
     runs: 3,
     timeout: Duration::from_secs(10),
-    json: false,
 };
 
 impl Default for Options {
@@ -109,6 +87,16 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Whether `other` asks the same of a system, though perhaps with another concurrency.
+    pub(crate) fn is_same_work(&self, other: &Self) -> bool {
+        self.is_same_data(other) && (self.reads, self.rate) == (other.reads, other.rate)
+    }
+
+    /// Whether `other` draws on the same keys and values in the same way.
+    pub(crate) fn is_same_data(&self, other: &Self) -> bool {
+        (self.keys, self.value_size, self.zipf) == (other.keys, other.value_size, other.zipf)
+    }
+
     /// Refuses a value that is out of range, by name. [`run`](crate::run) does this first.
     pub fn validate(&self) -> Result<(), Error> {
         within("--reads", self.reads, 0.0..=100.0)?;
@@ -118,6 +106,7 @@ impl Options {
         within("--zipf", self.zipf, 0.0..=10.0)?;
         within("--connections", self.connections, 1..=10_000)?;
         within("--pipeline", self.pipeline, 1..=65_536)?;
+        self.rate.map_or(Ok(()), |rate| within("--rate", rate, 1.0..=1e9))?;
         within("--duration", self.duration, MILLISECOND..=DAY)?;
         within("--warmup", self.warmup, Duration::ZERO..=DAY)?;
         within("--runs", self.runs, 1..=1_000)?;
@@ -156,87 +145,6 @@ fn at_most(flag: &'static str, product: u64, most: u64) -> Result<(), Error> {
     Err(Error::Option { flag, advice })
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let (number, per_second) = match text.strip_suffix("ms") {
-        Some(number) => (number, 1000.0),
-        None => (text.strip_suffix('s').unwrap_or(text), 1.0),
-    };
-    let number = number.parse::<f64>().ok();
-    number
-        .and_then(|number| Duration::try_from_secs_f64(number / per_second).ok())
-        .ok_or("write a time such as 3, 0.5, 10s or 250ms")
-}
-
 fn as_seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_f64(duration.as_secs_f64())
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-
-    use super::*;
-
-    #[derive(Parser)]
-    struct Command {
-        #[command(flatten)]
-        options: Options,
-    }
-
-    fn parse(line: &str) -> Result<Options, String> {
-        let words = ["bench"].into_iter().chain(line.split_whitespace());
-        let Command { options } = Command::try_parse_from(words).map_err(|e| e.to_string())?;
-        options.validate().map_err(|e| e.to_string())?;
-        Ok(options)
-    }
-
-    #[test]
-    fn no_flags_mean_the_reference_workload() {
-        assert_eq!(parse(""), Ok(Options::default()));
-    }
-
-    #[test]
-    fn times_take_an_optional_unit() {
-        for time in ["0.25", "0.25s", "250ms"] {
-            let options = parse(&format!("--duration {time}")).unwrap();
-            assert_eq!(options.duration, Duration::from_millis(250));
-        }
-    }
-
-    #[test]
-    fn large_but_sensible_workloads_are_accepted() {
-        for line in ["--keys 10000000", "--value-size 1048576", "--connections 1000"] {
-            assert!(parse(line).is_ok(), "{line}");
-        }
-    }
-
-    #[test]
-    fn bad_values_are_refused_by_name() {
-        for line in [
-            "--reads 101",
-            "--reads -1",
-            "--reads NaN",
-            "--keys 0",
-            "--keys -5",
-            "--keys 18446744073709551615",
-            "--value-size 15",
-            "--value-size 99999999999",
-            "--zipf inf",
-            "--connections 0",
-            "--pipeline 0",
-            "--duration 0",
-            "--duration 1e300",
-            "--warmup -1",
-            "--warmup soon",
-            "--runs 0",
-            "--timeout 0",
-            "--pipeline 65536 --connections 10000",
-            "--value-size 4000000 --keys 1",
-            "--keys 50000000 --value-size 65536",
-        ] {
-            let flag = line.split(' ').next().unwrap();
-            let message = parse(line).unwrap_err();
-            assert!(message.contains(flag), "{line}: {message}");
-        }
-    }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use crate::Options;
+use crate::{Options, Spread};
 
 /// The results of one benchmark, with the settings that produced them.
 #[derive(Clone, Debug, Serialize)]
@@ -20,30 +20,37 @@ pub struct Report {
     /// Correct replies in all measured runs together.
     pub operations: u64,
     /// Correct replies a second.
-    pub throughput: Throughput,
+    pub throughput: Spread,
     /// Over all measured runs; `None` if they had no correct reply.
     pub latency: Option<Latency>,
+    /// How the percentiles varied from run to run.
+    pub latency_spread: Option<LatencySpread>,
+    /// The servers' CPU time for each correct reply, if the benchmark started them.
+    pub server_cpu_us: Option<Spread>,
+    /// The same for the load generator.
+    pub generator_cpu_us: Option<Spread>,
+    /// At a fixed rate, the requests that were due by the end but had not been sent.
+    pub backlog: u64,
     /// Over the whole benchmark, preload and warm-up included.
     #[serde(flatten)]
     pub failures: Failures,
 }
 
-/// Correct replies a second, over the measured runs.
+/// Each run's percentiles, in microseconds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Throughput {
-    /// The figure to quote.
-    pub median: f64,
-    /// The slowest run.
-    pub min: f64,
-    /// The fastest run.
-    pub max: f64,
-    /// Each run, in order.
-    pub runs: Vec<f64>,
+pub struct LatencySpread {
+    /// The medians.
+    pub p50_us: Spread,
+    /// The 99th percentiles.
+    pub p99_us: Spread,
+    /// The 99.9th percentiles.
+    pub p999_us: Spread,
 }
 
-/// The time from sending a request's batch to reading its correct reply, in microseconds.
+/// The time until a request's correct reply is read, in microseconds.
 ///
-/// The load is closed-loop, so a stall delays only the requests that are in flight during it.
+/// In a closed loop it counts from the sending of the batch, so a stall delays only the requests
+/// that are in flight during it. At a fixed rate it counts from when the request was due.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Latency {
     /// The median.
@@ -78,18 +85,14 @@ impl Report {
     }
 }
 
-impl Throughput {
-    /// There must be at least one run.
-    pub(crate) fn of(runs: Vec<f64>) -> Self {
-        let mut sorted = runs.clone();
-        sorted.sort_by(f64::total_cmp);
-        let last = sorted.len() - 1;
-        Self {
-            median: sorted[last / 2].midpoint(sorted[last.div_ceil(2)]),
-            min: sorted[0],
-            max: sorted[last],
-            runs,
-        }
+impl LatencySpread {
+    pub(crate) fn of(runs: &[Latency]) -> Option<Self> {
+        let spread = |percentile: fn(&Latency) -> f64| Spread::of(runs.iter().map(percentile));
+        Some(Self {
+            p50_us: spread(|run| run.p50_us)?,
+            p99_us: spread(|run| run.p99_us)?,
+            p999_us: spread(|run| run.p999_us)?,
+        })
     }
 }
 
@@ -123,10 +126,16 @@ impl fmt::Display for Report {
             "load        connections {}, pipeline {}, warm-up {:?}, runs {} x {:?}",
             options.connections, options.pipeline, options.warmup, options.runs, options.duration,
         )?;
-        writeln!(f, "throughput  {}", self.throughput)?;
+        if let Some(rate) = options.rate {
+            writeln!(f, "rate        {rate} ops/s, backlog {}", HumanCount(self.backlog))?;
+        }
+        writeln!(f, "throughput  {}", describe_throughput(&self.throughput))?;
         match &self.latency {
             Some(latency) => writeln!(f, "latency     {latency}")?,
             None => writeln!(f, "latency     unknown: no correct reply during the runs")?,
+        }
+        if let Some(cpu) = &self.generator_cpu_us {
+            writeln!(f, "generator   {:.2} µs of CPU an operation", cpu.median)?;
         }
         let failures = &self.failures;
         write!(
@@ -146,15 +155,12 @@ impl fmt::Display for Report {
     }
 }
 
-impl fmt::Display for Throughput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [median, min, max] =
-            [self.median, self.min, self.max].map(|rate| HumanCount(rate.round() as u64));
-        write!(f, "{median} ops/s")?;
-        match self.runs.len() {
-            1 => Ok(()),
-            runs => write!(f, " (median of {runs} runs, from {min} to {max})"),
-        }
+fn describe_throughput(throughput: &Spread) -> String {
+    let [median, min, max] = [throughput.median, throughput.min, throughput.max]
+        .map(|rate| HumanCount(rate.round() as u64));
+    match throughput.runs.len() {
+        1 => format!("{median} ops/s"),
+        runs => format!("{median} ops/s (median of {runs} runs, from {min} to {max})"),
     }
 }
 
@@ -168,14 +174,15 @@ impl fmt::Display for Latency {
 
 #[cfg(test)]
 mod tests {
-    use super::Throughput;
+    use super::*;
 
     #[test]
     fn the_figure_is_the_median() {
-        assert_eq!(Throughput::of(vec![5.0]).to_string(), "5 ops/s");
-        assert_eq!(Throughput::of(vec![8.0, 1.0, 2.0, 4.0]).median, 3.0);
+        let describe = |runs: &[f64]| describe_throughput(&Spread::of(runs.to_vec()).unwrap());
+        assert_eq!(describe(&[5.0]), "5 ops/s");
+        assert!(describe(&[8.0, 1.0, 2.0, 4.0]).starts_with("3 ops/s"));
         assert_eq!(
-            Throughput::of(vec![9e6, 1e3, 2e3]).to_string(),
+            describe(&[9e6, 1e3, 2e3]),
             "2,000 ops/s (median of 3 runs, from 1,000 to 9,000,000)"
         );
     }

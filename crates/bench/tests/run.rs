@@ -5,10 +5,13 @@
 
 mod mock;
 
-use std::time::Duration;
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use mock::{Action, Server, Store};
-use recipe_bench::{Error, KEY_PREFIX, Options, Report, Target};
+use recipe_bench::{Api, Error, KEY_PREFIX, Options, Report, Target};
 
 const KEYS: usize = 20;
 const PIPELINE: usize = 8;
@@ -30,6 +33,7 @@ fn run(servers: &[&Server], options: &Options) -> Result<Report, Error> {
     let target = Target {
         addresses: servers.iter().map(|s| s.address.clone()).collect(),
         credentials: None,
+        api: Api::Resp,
     };
     recipe_bench::run(&target, options)
 }
@@ -158,6 +162,36 @@ fn a_server_that_cannot_be_preloaded_is_a_one_line_error() {
         assert!(message.contains(&server.address), "{message}");
         assert_eq!(message.lines().count(), 1);
     }
+}
+
+#[test]
+fn a_fixed_rate_is_never_exceeded() {
+    let server = Server::start(&Store::default(), |_| Action::Serve);
+    let began = Instant::now();
+    let report =
+        run(&[&server], &Options { rate: Some(200.0), connections: 2, ..options() }).unwrap();
+    assert!(report.is_clean(), "{report}");
+    let sent = server.commands() - KEYS;
+    assert!((1..=1 + (began.elapsed().as_secs_f64() * 200.0) as usize).contains(&sent), "{sent}");
+}
+
+#[test]
+fn a_fixed_rate_charges_a_stall_to_the_requests_that_waited_behind_it() {
+    // The server takes ten times as long as the rate allows, so the tenth reply is 90 ms late.
+    let server = Server::start(&Store::default(), |count| {
+        thread::sleep(Duration::from_millis(if count < KEYS { 0 } else { 10 }));
+        Action::Serve
+    });
+    let options = Options {
+        rate: Some(1000.0),
+        pipeline: 1,
+        duration: Duration::from_millis(300),
+        ..options()
+    };
+    let report = run(&[&server], &options).unwrap();
+    let slowest_us = report.latency.map_or(0.0, |latency| latency.max_us);
+    assert!(slowest_us >= report.operations as f64 * 9_000.0, "{report}");
+    assert!(report.backlog > report.operations, "{report}");
 }
 
 #[test]

@@ -57,8 +57,8 @@ pub enum Command {
     Del(keys::KeyOptions),
     /// Show the state of each seat
     Status(status::Options),
-    /// Run the reference workload against a cluster or any RESP server
-    Bench(bench::Options),
+    /// Measure a cluster, or compare protocols with BFT-SMaRt, etcd and Valkey
+    Bench(Box<bench::Options>),
     /// Test a protocol against simulated hostile hosts; exit 1 if a guarantee fails
     Sim(sim::Options),
 }

@@ -46,6 +46,7 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
     let Some(arguments) = Arguments::from_process()? else {
         return Ok(ExitCode::SUCCESS);
     };
+    bench::refuse_if_unsealed()?;
     // Simulated replicas would bury the report under their logs.
     let is_simulated = matches!(arguments.command, Command::Sim(_));
     let log = arguments.log.or(is_simulated.then_some(tracing::level_filters::LevelFilter::OFF));
@@ -65,7 +66,7 @@ fn run(protocols: Protocols<'_>) -> Result<ExitCode> {
         Command::Del(options) => block_on(keys::del(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
         Command::Sim(options) => return block_on(sim::run(&options, protocols)),
-        Command::Bench(options) => bench::run(&options)?,
+        Command::Bench(options) => bench::run(&options, protocols)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -76,6 +76,13 @@ impl Credentials {
         self.config.clone()
     }
 
+    /// The same identity, for a server that insists on hearing `protocol` named in the handshake.
+    pub fn with_alpn(&self, protocol: &[u8]) -> Self {
+        let mut config = ClientConfig::clone(&self.config);
+        config.alpn_protocols = vec![protocol.to_vec()];
+        Self { config: Arc::new(config) }
+    }
+
     pub(crate) fn connector(&self) -> TlsConnector {
         TlsConnector::from(self.tls_config())
     }

@@ -24,7 +24,7 @@ mod error;
 mod inbox;
 mod reply;
 pub mod resp;
-mod stream;
+pub mod stream;
 
 pub use connection::Connection;
 pub use credentials::Credentials;

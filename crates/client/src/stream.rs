@@ -16,15 +16,15 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 /// rustls asks for 4 KiB at a time. Reading ahead saves a system call for each of those.
 const READ_AHEAD_BYTES: usize = 64 << 10;
 
-pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Sync {}
+/// Carries bytes both ways.
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Sync {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync> Duplex for T {}
 
-pub(crate) type Stream = Pin<Box<dyn Duplex>>;
+/// An open connection.
+pub type Stream = Pin<Box<dyn Duplex>>;
 
-pub(crate) async fn open(
-    address: &str,
-    credentials: Option<&Credentials>,
-) -> Result<Stream, Error> {
+/// Connects as [`Connection::open`](crate::Connection::open) does, for a protocol other than RESP.
+pub async fn open(address: &str, credentials: Option<&Credentials>) -> Result<Stream, Error> {
     let bad_address = || Error::Address { address: address.to_owned() };
     let (host, port) = split(address).ok_or_else(bad_address)?;
     let name = ServerName::try_from(host).map_err(|_| bad_address())?;

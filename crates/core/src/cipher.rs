@@ -11,6 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Entropy, audit};
 
+/// False only with the feature `dangerous-no-sealing`, which exists to measure what sealing costs.
+/// A [`Cipher`] then leaves bytes as they are, and accepts any tag.
+pub const SEALS: bool = !cfg!(feature = "dangerous-no-sealing");
+
 /// The size of an authentication tag.
 pub const TAG_BYTES: usize = 16;
 
@@ -73,6 +77,9 @@ impl Cipher {
     /// Encrypts `bytes` in place. No `nonce` may be used twice under one key.
     #[inline]
     pub fn seal(&self, nonce: u64, associated: &[u8], bytes: &mut [u8]) -> Tag {
+        if !SEALS {
+            return Tag::default();
+        }
         let tag = self
             .key
             .seal_in_place_separate_tag(expand(nonce), Aad::from(associated), bytes)
@@ -91,6 +98,9 @@ impl Cipher {
         bytes: &mut [u8],
         tag: Tag,
     ) -> Result<(), BrokenSeal> {
+        if !SEALS {
+            return Ok(());
+        }
         self.key
             .open_in_place_separate_tag(
                 expand(nonce),

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use recipe_bench::local::BasePort;
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{restore, snapshot};
-use super::ports::BasePort;
 use super::{Endpoint, Process, recipe, run, wait_for, wait_until};
 
 /// The seats of a default cluster.
@@ -39,7 +39,7 @@ impl Cluster {
             directory: scratch.path().join("Zoë's cluster"),
             protocol,
             seats,
-            base_port: BasePort::reserve(seats + SPARE_SEATS),
+            base_port: BasePort::reserve(seats + SPARE_SEATS).unwrap(),
             scratch,
         }
     }

@@ -5,7 +5,6 @@ mod cluster;
 pub mod files;
 pub mod in_process;
 mod load;
-mod ports;
 mod process;
 mod proxy;
 pub mod volatile;

@@ -1,7 +1,9 @@
-//! Free ports that stay free, among parallel tests and parallel runs.
+//! Free ports that stay free, among parallel benchmarks and tests.
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result};
 
 // All below the ephemeral range, where an outgoing connection could take a stopped node's port.
 const FIRST_PORT: u32 = 10_000;
@@ -12,12 +14,14 @@ const BASES: u32 = BLOCKS * BASES_PER_BLOCK;
 
 /// A base port. No seat uses the base itself, so listening on it marks the rest as taken.
 pub struct BasePort {
+    /// Seat N may use this plus N, plus 100 + N and plus 200 + N.
     pub number: u16,
     _claim: TcpListener,
 }
 
 impl BasePort {
-    pub fn reserve(seats: u16) -> Self {
+    /// Finds ports on loopback for fewer than 20 `seats`.
+    pub fn reserve(seats: u16) -> Result<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok();
         let attempt = |_| {
@@ -29,6 +33,6 @@ impl BasePort {
             let free = ports.all(|offset| bind(number + offset).is_some());
             free.then_some(BasePort { number, _claim })
         };
-        (0..BASES).find_map(attempt).expect("no free ports")
+        (0..BASES).find_map(attempt).context("there are no free ports from 10000 to 31000")
     }
 }
