@@ -8,12 +8,15 @@
 //! cargo test -p recipe-cli --test cluster -- --ignored stock_tools
 //! cargo test -p recipe-cli --test cluster --release -- --ignored timings --nocapture --test-threads 1
 //! ```
+//!
+//! So are the parts of `bench` that need other programs.
 
 mod arena;
 mod backup;
 mod bad_connections;
 mod bad_disks;
 mod bad_setup;
+mod bench;
 mod client_commands;
 mod cold_start;
 mod failover;

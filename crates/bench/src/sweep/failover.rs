@@ -41,9 +41,7 @@ impl Failover {
         deployment: &mut Deployment,
         options: &Options,
     ) -> Result<Option<Self>> {
-        let owns_servers =
-            deployment.yard.as_ref().is_some_and(|yard| !yard.processes().servers.is_empty());
-        if !owns_servers || deployment.leaders.is_none() {
+        if deployment.processes().servers.is_empty() || deployment.leaders.is_none() {
             return Ok(None);
         }
         let leader = deployment.find_leaders()?[0];

@@ -9,6 +9,8 @@ mod session;
 mod sheet;
 mod system;
 mod table;
+#[cfg(test)]
+mod tests;
 mod warm_up;
 
 use std::{fs, path::PathBuf, time::Duration};

@@ -10,7 +10,7 @@ use super::{
     warm_up::WarmUp,
 };
 use crate::{
-    Options, Report, Target, cpu::Processes, listed_or, load::Load, local::Yard, measure::measure,
+    Options, Report, Target, listed_or, load::Load, local::Yard, measure::measure,
     options::MILLISECOND,
 };
 
@@ -46,8 +46,7 @@ impl<'a> Session<'a> {
     fn run_phases(&mut self, workloads: &[Options]) -> Result<()> {
         let Some(first) = workloads.first() else { return Ok(()) };
         if self.deployment.warms_slowly {
-            let warm_up =
-                WarmUp::run(self.name, &self.deployment.target, workloads, self.plan.level_off)?;
+            let warm_up = WarmUp::run(self.name, &self.deployment, workloads, self.plan.level_off)?;
             self.table.note(self.name, &warm_up.to_string());
             self.results.warm_ups.push(warm_up);
         }
@@ -106,9 +105,7 @@ impl<'a> Session<'a> {
     fn measure(&mut self, target: &Target, options: &Options) -> Result<Report> {
         let data = (options.keys, options.value_size);
         let preloads = self.stored.replace(data) != Some(data);
-        let processes =
-            self.deployment.yard.as_ref().map_or_else(Processes::default, Yard::processes);
-        Ok(measure(Load { target, options, preloads }, &processes)?)
+        Ok(measure(Load { target, options, preloads }, &self.deployment.processes())?)
     }
 
     fn check_alive(&mut self) -> Result<()> {

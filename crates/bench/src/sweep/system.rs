@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::{Target, local::Yard};
+use crate::{Target, cpu::Processes, local::Yard};
 
 /// Asks which servers coordinate now, by their place in the cluster.
 pub type Leaders = Box<dyn Fn() -> Result<Vec<usize>>>;
@@ -69,6 +69,10 @@ impl Deployment {
         Self { yard: Some(yard), settings, ..Self::running(target) }
     }
 
+    pub(super) fn processes(&self) -> Processes {
+        self.yard.as_ref().map_or_else(Processes::default, Yard::processes)
+    }
+
     pub(super) fn has_choice_of_entry(&self) -> bool {
         self.leaders.is_some() && self.target.addresses.len() > 1
     }
@@ -76,7 +80,9 @@ impl Deployment {
     /// Never empty.
     pub(super) fn find_leaders(&self) -> Result<Vec<usize>> {
         let leaders = self.leaders.as_ref().map(|ask| ask()).transpose()?;
-        leaders.filter(|leaders| !leaders.is_empty()).context("no server says that it coordinates")
+        leaders
+            .filter(|leaders| !leaders.is_empty())
+            .context("no server says that it coordinates; check them, or pass --entry all")
     }
 
     pub(super) fn entered_by(&self, entry: Option<Entry>) -> Result<Target> {

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::Deployment;
 use crate::{
-    Options, Target,
+    Options,
     load::{Load, watch},
 };
 
@@ -25,13 +26,15 @@ pub(super) struct WarmUp {
     window_s: f64,
     /// Operations a second in each window.
     rates: Vec<f64>,
+    /// Operations for each second of CPU time on this machine, in each window.
+    per_cpu_second: Vec<f64>,
     levelled_off: bool,
 }
 
 impl WarmUp {
     pub(super) fn run(
         system: &str,
-        target: &Target,
+        deployment: &Deployment,
         workloads: &[Options],
         limit: Duration,
     ) -> Result<Self> {
@@ -41,22 +44,27 @@ impl WarmUp {
         };
         let busiest = workloads.iter().max_by_key(intensity).context("there is no workload")?;
         let options = Options { reads: 50.0, rate: None, timeout: COLD_TIMEOUT, ..busiest.clone() };
-        let window = limit.min(WINDOW);
-        let (rates, _) =
-            Load { target, options: &options, preloads: true }.during(async |shared| {
-                let mut rates = Vec::new();
-                while window * (rates.len() as u32) < limit && !is_level(&rates) {
-                    rates.push(
-                        watch(shared, &format!("level off {}", rates.len() + 1), window).await.1,
-                    );
+        let (window, processes) = (limit.min(WINDOW), deployment.processes());
+        let used_s = || processes.used_us().into_iter().flatten().sum::<f64>() / 1e6;
+        let (mut rates, mut per_cpu_second, mut levelled_off) = (Vec::new(), Vec::new(), false);
+        Load { target: &deployment.target, options: &options, preloads: true }.during(
+            async |shared| {
+                while window * (rates.len() as u32) < limit && !levelled_off {
+                    let (phase, used_before) = (format!("level off {}", rates.len() + 1), used_s());
+                    let (latencies, rate) = watch(shared, &phase, window).await;
+                    rates.push(rate);
+                    per_cpu_second.push(latencies.count() as f64 / (used_s() - used_before));
+                    // Other work on the machine can hold throughput down while the code still improves.
+                    levelled_off = is_level(&rates) && is_level(&per_cpu_second);
                 }
-                rates
-            })?;
+            },
+        )?;
         Ok(Self {
             system: system.into(),
             window_s: window.as_secs_f64(),
-            levelled_off: is_level(&rates),
             rates,
+            per_cpu_second,
+            levelled_off,
         })
     }
 }
