@@ -52,6 +52,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
     let Some(arguments) = Arguments::from_process(command_line)? else {
         return Ok(ExitCode::SUCCESS);
     };
+    bench::refuse_if_unsealed()?;
     // Simulated replicas would bury the report under their logs.
     let is_simulated = matches!(arguments.command, Command::Sim(_));
     let log = arguments.log.or(is_simulated.then_some(tracing::level_filters::LevelFilter::OFF));
@@ -72,7 +73,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Call(options) => block_on(call::run(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
         Command::Sim(options) => return block_on(sim::run(&options, command_line)),
-        Command::Bench(options) => bench::run(&options)?,
+        Command::Bench(options) => bench::run(&options, protocols)?,
     }
     Ok(ExitCode::SUCCESS)
 }

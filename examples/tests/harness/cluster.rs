@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
+use recipe_bench::local::BasePort;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::ports::BasePort;
 use super::{Process, example, run, wait_for, wait_until};
 
 pub struct Cluster {

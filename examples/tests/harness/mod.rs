@@ -5,8 +5,6 @@
 mod cluster;
 #[path = "../../../tests/cluster/harness/files.rs"]
 pub mod files;
-#[path = "../../../tests/cluster/harness/ports.rs"]
-mod ports;
 #[path = "../../../tests/cluster/harness/process.rs"]
 mod process;
 #[path = "../../../tests/cluster/harness/wait.rs"]

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use recipe_bench::local::BasePort;
 use recipe_core::ProtocolKind;
 use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{restore, snapshot};
-use super::ports::BasePort;
 use super::{Endpoint, Load, Process, recipe, run, wait_for, wait_until};
 use crate::protocols::raft;
 
@@ -41,7 +41,7 @@ impl Cluster {
             directory: scratch.path().join("Zoë's cluster"),
             protocol,
             seats,
-            base_port: BasePort::reserve(seats + SPARE_SEATS),
+            base_port: BasePort::reserve(seats + SPARE_SEATS).unwrap(),
             scratch,
         }
     }
