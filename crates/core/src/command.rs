@@ -75,6 +75,11 @@ impl<'a> Command<'a> {
         arguments.next().is_none().then_some(found)
     }
 
+    /// The size of its encoding.
+    pub fn encoded_bytes(self) -> usize {
+        4 + self.0.len()
+    }
+
     /// Appends its encoding to `out`.
     pub fn append_to(self, out: &mut Vec<u8>) {
         out.extend_from_slice(&(self.0.len() as u32).to_le_bytes());

@@ -13,8 +13,8 @@ pub struct Contents {
 
 impl Contents {
     /// Not `Clone`: a copy is readable only while its space is pinned.
-    pub(super) fn share(&self) -> Contents {
-        Contents { index: self.index.clone(), vault: self.vault.clone() }
+    pub(super) fn share(&mut self) -> Contents {
+        Contents { index: self.index.share(), vault: self.vault.clone() }
     }
 
     /// Looks a key up in the index, without touching the arena.

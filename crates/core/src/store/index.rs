@@ -1,5 +1,6 @@
 //! The trusted index: extendible hashing over pages that are shared until they change.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use siphasher::sip::SipHasher13;
@@ -12,10 +13,49 @@ use crate::cipher::Secret;
 /// pages depend on it.
 const PAGE_KEYS: usize = 224;
 
-#[derive(Clone)]
+/// A page that no snapshot has seen since it last changed is changed without an atomic operation,
+/// which would wait for the value's stores to the arena.
+pub(super) enum Holding {
+    Own(Table),
+    Shared(Arc<Table>),
+}
+
+impl Holding {
+    #[inline]
+    fn own(&mut self) -> &mut Table {
+        if let Holding::Shared(shared) = self {
+            let table = std::mem::replace(Arc::make_mut(shared), Table::new(PageId::WHOLE, 0));
+            *self = Holding::Own(table);
+        }
+        let Holding::Own(table) = self else { unreachable!("it was just made so") };
+        table
+    }
+
+    fn share(&mut self) -> Holding {
+        let shared = match self {
+            Holding::Own(table) => Arc::new(std::mem::replace(table, Table::new(PageId::WHOLE, 0))),
+            Holding::Shared(shared) => shared.clone(),
+        };
+        *self = Holding::Shared(shared.clone());
+        Holding::Shared(shared)
+    }
+}
+
+impl Deref for Holding {
+    type Target = Table;
+
+    #[inline]
+    fn deref(&self) -> &Table {
+        match self {
+            Holding::Own(table) => table,
+            Holding::Shared(table) => table,
+        }
+    }
+}
+
 pub(super) struct Index {
     hasher: SipHasher13,
-    pub pages: Vec<Arc<Table>>,
+    pub pages: Vec<Holding>,
     /// For each value of a hash's leading `depth` bits, its place in `pages`.
     directory: Vec<u32>,
     depth: u8,
@@ -28,12 +68,18 @@ impl Index {
         let key = page_key.derive(&[b"pages"]);
         Index {
             hasher: SipHasher13::new_with_key(key.first_chunk().expect("32 bytes hold 16")),
-            pages: vec![Arc::new(Table::new(PageId::WHOLE, 0))],
+            pages: vec![Holding::Own(Table::new(PageId::WHOLE, 0))],
             directory: vec![0],
             depth: 0,
             keys: 0,
             payload_bytes: 0,
         }
+    }
+
+    /// A copy that shares every page.
+    pub fn share(&mut self) -> Index {
+        let pages = self.pages.iter_mut().map(Holding::share).collect();
+        Index { pages, directory: self.directory.clone(), ..*self }
     }
 
     #[inline]
@@ -59,7 +105,7 @@ impl Index {
     pub fn insert(&mut self, key: &[u8], version: u64, value: Sealed) -> Option<Sealed> {
         let hash = self.hash(key);
         let number = self.page_number(hash);
-        let page = Arc::make_mut(&mut self.pages[number]);
+        let page = self.pages[number].own();
         page.version = version;
         self.payload_bytes += u64::from(value.len);
         if let Some(record) = page.find_mut(hash, key) {
@@ -71,12 +117,7 @@ impl Index {
             self.split(number);
         }
         let number = self.page_number(hash);
-        Arc::make_mut(&mut self.pages[number]).add(Record {
-            key: Key::from_slice(key),
-            hash,
-            version,
-            value,
-        });
+        self.pages[number].own().add(Record { key: Key::from_slice(key), hash, version, value });
         self.keys += 1;
         self.payload_bytes += key.len() as u64;
         None
@@ -85,7 +126,7 @@ impl Index {
     pub fn remove(&mut self, key: &[u8], version: u64) -> Option<Sealed> {
         let hash = self.find(key)?.hash;
         let number = self.page_number(hash);
-        let page = Arc::make_mut(&mut self.pages[number]);
+        let page = self.pages[number].own();
         page.version = version;
         let value = page.remove(hash, key)?.value;
         self.keys -= 1;
@@ -94,7 +135,7 @@ impl Index {
     }
 
     fn split(&mut self, number: usize) {
-        let page = Arc::make_mut(&mut self.pages[number]);
+        let page = self.pages[number].own();
         let [mut low, mut high] = page.id.halves().map(|id| Table::new(id, page.version));
         for record in page.records.drain() {
             if high.id.covers(record.hash) { high.add(record) } else { low.add(record) }
@@ -104,7 +145,7 @@ impl Index {
             self.directory = self.directory.iter().flat_map(|&number| [number; 2]).collect();
             self.depth += 1;
         }
-        self.pages.push(Arc::new(high));
+        self.pages.push(Holding::Own(high));
         self.point_at(self.pages.len() - 1);
     }
 
@@ -116,12 +157,13 @@ impl Index {
 
     /// Puts `new` pages, which are in order, in place of those that they overlap, and returns
     /// those. Changes nothing unless every hash then lies in exactly one page.
-    pub fn replace(&mut self, new: &[Arc<Table>]) -> Option<Vec<Arc<Table>>> {
-        let (replaced, mut pages): (Vec<_>, Vec<_>) = self.pages.iter().cloned().partition(|old| {
-            let first_reaching = new.partition_point(|page| page.id.last() < old.id.start);
-            new.get(first_reaching).is_some_and(|page| page.id.start <= old.id.last())
-        });
-        pages.extend_from_slice(new);
+    pub fn replace(&mut self, new: &[Arc<Table>]) -> Option<Vec<Holding>> {
+        let (replaced, mut pages): (Vec<_>, Vec<_>) =
+            self.pages.iter_mut().map(Holding::share).partition(|old| {
+                let first_reaching = new.partition_point(|page| page.id.last() < old.id.start);
+                new.get(first_reaching).is_some_and(|page| page.id.start <= old.id.last())
+            });
+        pages.extend(new.iter().cloned().map(Holding::Shared));
         pages.sort_unstable_by_key(|page| page.id);
         let end = pages.iter().try_fold(0, |next, page| {
             (u128::from(page.id.start) == next).then(|| u128::from(page.id.last()) + 1)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
+use super::index::Holding;
 use super::page::{Key, Record, Table};
 use super::vault::Sealed;
 use super::{PageId, Store, StoreError};
@@ -68,7 +69,7 @@ impl Store {
             std::mem::take(&mut staging.pages).into_values().map(Arc::new).collect();
         let (unused, outcome) = match self.contents.index.replace(&staged) {
             Some(replaced) => (replaced, Ok(())),
-            None => (staged, Err(StoreError::Misfit)),
+            None => (staged.into_iter().map(Holding::Shared).collect(), Err(StoreError::Misfit)),
         };
         unused.iter().flat_map(|page| page.values()).for_each(|value| self.space.retire(value));
         outcome

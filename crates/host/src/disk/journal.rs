@@ -4,7 +4,7 @@ use std::io;
 
 use recipe_replica::FileName;
 
-use super::{Access, Volume, VolumeFile};
+use super::{Access, Spare, Volume, VolumeFile};
 
 /// How far a segment is written ahead. A sync inside the file's allocated length needs no metadata
 /// update, and costs half as much. Each step delays one batch, so it is kept small.
@@ -33,6 +33,7 @@ impl JournalWriter {
     pub fn write(
         &mut self,
         volume: &dyn Volume,
+        spare: &Spare,
         name: FileName,
         offset: u64,
         bytes: &[u8],
@@ -40,14 +41,19 @@ impl JournalWriter {
         let segment = match &mut self.segment {
             Some(segment) if segment.name == name && offset > 0 => segment,
             other => {
-                let file = volume.open(name, Access::to_write_at(offset))?;
+                let file = match offset {
+                    0 => spare.begin(volume, name, bytes)?,
+                    _ => volume.open(name, Access::Write)?,
+                };
                 let length = file.length()?;
                 other.insert(Segment { name, file, length })
             }
         };
-        segment.file.write(offset, bytes)?;
+        if offset > 0 {
+            segment.file.write(offset, bytes)?;
+        }
         let end = offset + bytes.len() as u64;
-        if end > segment.length && bytes.len() < LARGE_WRITE_BYTES {
+        if end >= segment.length && bytes.len() < LARGE_WRITE_BYTES {
             segment.file.write(end, &self.zeros)?;
             segment.length = end + self.zeros.len() as u64;
         }

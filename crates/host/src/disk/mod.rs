@@ -3,6 +3,7 @@
 mod directory;
 mod files;
 mod journal;
+mod spare;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -17,6 +18,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::directory::DataDirectory;
 use self::journal::JournalWriter;
+use self::spare::Spare;
 pub use self::volume::{Access, Volume, VolumeFile};
 
 /// Journal writes have a thread to themselves, so that they never wait behind a checkpoint. Each
@@ -41,12 +43,14 @@ impl Drop for Joined {
 impl Disk {
     pub fn start(volume: Arc<dyn Volume>) -> io::Result<Self> {
         let (reply_sender, replies) = unbounded_channel();
+        let spare = Arc::new(Spare::default());
         let spawn = |name: &str| {
             let (sender, requests) = mpsc::channel();
             let (volume, replies) = (Arc::clone(&volume), reply_sender.clone());
+            let spare = Arc::clone(&spare);
             thread::Builder::new()
                 .name(name.into())
-                .spawn(move || serve(&*volume, &requests, &replies))
+                .spawn(move || serve(&*volume, &spare, &requests, &replies))
                 .map(|thread| (sender, Joined(Some(thread))))
         };
         let (journal, first) = spawn("journal")?;
@@ -83,12 +87,13 @@ impl Disk {
 /// for bytes that are lost.
 fn serve(
     volume: &dyn Volume,
+    spare: &Spare,
     requests: &mpsc::Receiver<DiskRequest>,
     replies: &UnboundedSender<DiskReply>,
 ) {
     let mut journal = JournalWriter::new();
     for request in requests {
-        let Some(reply) = execute(volume, &mut journal, &request).transpose() else {
+        let Some(reply) = execute(volume, spare, &mut journal, &request).transpose() else {
             continue;
         };
         let failed = reply.is_err();
@@ -104,6 +109,7 @@ fn serve(
 
 fn execute(
     volume: &dyn Volume,
+    spare: &Spare,
     journal: &mut JournalWriter,
     request: &DiskRequest,
 ) -> io::Result<Option<DiskReply>> {
@@ -114,7 +120,7 @@ fn execute(
         }
         DiskRequest::Write { file, offset, ref bytes } => {
             match file.kind {
-                FileKind::Journal => journal.write(volume, file, offset, bytes)?,
+                FileKind::Journal => journal.write(volume, spare, file, offset, bytes)?,
                 _ => files::write(volume, file, offset, bytes)?,
             }
             DiskReply::Written(file)
@@ -124,7 +130,7 @@ fn execute(
             DiskReply::Published
         }
         DiskRequest::Remove { ref files } => {
-            files::remove(volume, files);
+            files::remove(volume, spare, files);
             return Ok(None);
         }
     }))

@@ -66,6 +66,26 @@ fn a_draft_becomes_a_checkpoint_and_is_removed() {
 }
 
 #[test]
+fn an_obsolete_segment_is_reused_only_by_the_incarnation_that_wrote_it() {
+    let (root, mut disk) = start();
+    let [old, first, second, third] = [1, 2, 3, 4].map(|number| name(FileKind::Journal, number));
+    for left in [old, spare::NAME] {
+        fs::write(root.path().join(left.to_string()), "under an old key").unwrap();
+    }
+    let retire = |disk: &mut Disk, file| {
+        disk.submit(DiskRequest::Remove { files: vec![file] });
+        disk.ask(DiskRequest::List)
+    };
+    disk.write(first, 0, b"first");
+    assert_eq!(retire(&mut disk, old), DiskReply::Listed(vec![first]));
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+    disk.write(second, 0, b"2");
+    assert_eq!(retire(&mut disk, first), DiskReply::Listed(vec![second]));
+    disk.write(third, 0, b"3");
+    assert_eq!((disk.read(second, 0, 2), disk.read(third, 0, 5)), (b"2\0".into(), b"3irst".into()));
+}
+
+#[test]
 fn an_existing_file_is_never_overwritten() {
     for kind in [FileKind::Journal, FileKind::Draft] {
         let (root, mut disk) = start();

@@ -71,7 +71,7 @@ pub enum DiskRequest {
         len: usize,
     },
     /// Write where the last write to this file ended. A write to the journal is synced before it is
-    /// answered, and the host may fill a journal segment with zeros ahead of it.
+    /// answered. Ahead of it, a journal segment may hold zeros or what is left of an obsolete one.
     Write {
         /// The file, which is created if `offset` is 0.
         file: FileName,

@@ -3,10 +3,10 @@
 //! | Header | Record |
 //! |---|---|
 //! | `RECIPE\0\0` | a fixed marker, 8 bytes |
-//! | format version, 32 bits | length of the payload, 32 bits |
-//! | cluster id, 16 bytes | the payload, encrypted |
-//! | name of the storage secret, 8 bytes | its tag, 16 bytes |
-//! | random salt, 24 bytes | |
+//! | format version, 32 bits | the header's last 8 bytes, except in version 1 |
+//! | cluster id, 16 bytes | length of the payload, 32 bits |
+//! | name of the storage secret, 8 bytes | the payload, encrypted |
+//! | random salt, 24 bytes | its tag, 16 bytes |
 //! | SHA-256 of the above, first 8 bytes | |
 //!
 //! Numbers are little-endian. The key comes from the storage secret, the header, and the file's
@@ -24,10 +24,10 @@ use super::{DiskRequest, FileKind, FileName};
 use crate::Failure;
 
 const MAGIC: &[u8; 8] = b"RECIPE\0\0";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = 68;
 const MARKER: &[u8; 8] = b"\xb7\x1e\xc0\x8d\x5a\xe3\x94\x6f";
-const PREFIX_BYTES: usize = MARKER.len() + 4;
+const LENGTH_BYTES: usize = 4;
 /// Far above any real record. It bounds what a host can make a reader buffer.
 const MAX_RECORD_BYTES: usize = 1 << 30;
 /// A file changes its key every 2^34 bytes.
@@ -37,6 +37,12 @@ type Header = [u8; HEADER_BYTES];
 
 fn checksum(fields: &[u8]) -> [u8; 8] {
     *digest(&SHA256, fields).as_ref().first_chunk().expect("32 bytes hold 8")
+}
+
+/// What each of a file's records starts with. It is the file's own, so that a host can write one
+/// file over another without the old records looking like later ones.
+fn marker(header: &Header) -> Vec<u8> {
+    [MARKER, &header[HEADER_BYTES - 8..]].concat()
 }
 
 /// What opens a cluster's files.
@@ -78,6 +84,7 @@ impl FileKeys {
 pub(crate) struct FileWriter {
     pub file: FileName,
     keys: FileKeys,
+    marker: Vec<u8>,
     /// Where `unwritten` goes.
     offset: u64,
     unwritten: Vec<u8>,
@@ -98,6 +105,7 @@ impl FileWriter {
         FileWriter {
             file,
             keys: FileKeys::new(&vault.secret, header, file),
+            marker: marker(header),
             offset: 0,
             unwritten: bytes,
         }
@@ -106,14 +114,15 @@ impl FileWriter {
     /// Adds a record with whatever `fill` appends, unless that is nothing.
     pub fn record<T>(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let start = self.unwritten.len();
-        self.unwritten.put_bytes(0, PREFIX_BYTES);
+        let prefix_bytes = self.marker.len() + LENGTH_BYTES;
+        self.unwritten.put_bytes(0, prefix_bytes);
         let outcome = fill(&mut self.unwritten);
-        let (mut prefix, payload) = self.unwritten[start..].split_at_mut(PREFIX_BYTES);
+        let (mut prefix, payload) = self.unwritten[start..].split_at_mut(prefix_bytes);
         if payload.is_empty() {
             self.unwritten.truncate(start);
             return outcome;
         }
-        prefix.put_slice(MARKER);
+        prefix.put_slice(&self.marker);
         prefix.put_u32_le(payload.len() as u32);
         let offset = self.offset + start as u64;
         let tag = self.keys.cipher(offset).seal(offset, &[], payload);
@@ -122,7 +131,7 @@ impl FileWriter {
     }
 
     pub fn reserve(&mut self, bytes: usize) {
-        self.unwritten.reserve(bytes + PREFIX_BYTES + TAG_BYTES);
+        self.unwritten.reserve(bytes + self.marker.len() + LENGTH_BYTES + TAG_BYTES);
     }
 
     pub fn unwritten_bytes(&self) -> usize {
@@ -150,6 +159,8 @@ impl FileWriter {
 pub(crate) struct FileReader {
     pub file: FileName,
     keys: Option<FileKeys>,
+    /// Without a sound header it is the fixed part, which finds the records of any file.
+    marker: Vec<u8>,
     /// Where `buffer` came from.
     offset: u64,
     buffer: BytesMut,
@@ -165,6 +176,7 @@ impl FileReader {
         FileReader {
             file,
             keys: None,
+            marker: MARKER.to_vec(),
             offset: 0,
             buffer: BytesMut::new(),
             ended: false,
@@ -201,8 +213,8 @@ impl FileReader {
             }
         }
         if let Some((_, followed)) = &mut self.stop {
-            *followed |= memchr::memmem::find(&self.buffer, MARKER).is_some();
-            self.take(self.buffer.len().saturating_sub(MARKER.len() - 1));
+            *followed |= memchr::memmem::find(&self.buffer, &self.marker).is_some();
+            self.take(self.buffer.len().saturating_sub(self.marker.len() - 1));
         }
         Ok(None)
     }
@@ -224,10 +236,13 @@ impl FileReader {
         };
         let (file, version) = (self.file, fields.get_u32_le());
         let cluster = ClusterId(fields.get_u128().to_be_bytes());
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             return Err(Failure::UnknownFormat { file, version });
         } else if cluster != vault.cluster {
             return Err(Failure::ForeignFile { file, cluster });
+        }
+        if version > 1 {
+            self.marker = marker(&header);
         }
         let mut secrets = [&vault.secret].into_iter().chain(&vault.former).enumerate();
         match secrets.find(|(_, secret)| fields.starts_with(&name_of(secret))) {
@@ -242,12 +257,13 @@ impl FileReader {
 
     fn open_record(&mut self) -> Result<Option<BytesMut>, ()> {
         let incomplete = if self.ended { Err(()) } else { Ok(None) };
-        let Some(prefix) = self.buffer.first_chunk::<PREFIX_BYTES>() else { return incomplete };
-        let length = prefix.strip_prefix(MARKER).ok_or(())?.get_u32_le() as usize;
+        let prefix_bytes = self.marker.len() + LENGTH_BYTES;
+        let Some(prefix) = self.buffer.get(..prefix_bytes) else { return incomplete };
+        let length = prefix.strip_prefix(&self.marker[..]).ok_or(())?.get_u32_le() as usize;
         if length > MAX_RECORD_BYTES {
             return Err(());
         }
-        let Some(record) = self.buffer.get(PREFIX_BYTES..PREFIX_BYTES + length + TAG_BYTES) else {
+        let Some(record) = self.buffer.get(prefix_bytes..prefix_bytes + length + TAG_BYTES) else {
             return incomplete;
         };
         // Opened in a copy: a record with a damaged length may span the markers of later ones.
@@ -255,7 +271,7 @@ impl FileReader {
         let mut payload = BytesMut::from(sealed);
         let cipher = self.keys.as_mut().ok_or(())?.cipher(self.offset);
         cipher.open(self.offset, &[], &mut payload, tag).map_err(drop)?;
-        self.take(PREFIX_BYTES + length + TAG_BYTES);
+        self.take(prefix_bytes + length + TAG_BYTES);
         Ok(Some(payload))
     }
 
@@ -268,5 +284,41 @@ impl FileReader {
     /// under way at a time, so no crash leaves that behind.
     pub fn is_damaged(&self) -> bool {
         self.stop.is_some_and(|(_, followed)| followed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_written_over_another_shows_its_own_damage_alone() {
+        let entropy = &mut Entropy::from_system();
+        let vault = Vault {
+            cluster: ClusterId([0; 16]),
+            secret: Secret::generate(entropy),
+            former: Vec::new(),
+        };
+        let name = FileName { number: 1, kind: FileKind::Journal };
+        let [mut bytes, new] = [20, 3].map(|records| {
+            let mut writer = FileWriter::new(name, &vault, entropy);
+            (0..records).for_each(|_| writer.record(|out| out.extend([records; 50])));
+            writer.take().1
+        });
+        bytes[..new.len()].copy_from_slice(&new);
+        let read = |bytes: &[u8]| {
+            let mut reader = FileReader::new(name);
+            reader.feed(bytes, true);
+            let records = std::iter::from_fn(|| reader.next_record(&vault).unwrap()).count();
+            (records, reader.is_damaged())
+        };
+        assert_eq!(read(&bytes), (3, false));
+        for (place, expected) in
+            [(new.len() - 1, (2, false)), (HEADER_BYTES + 30, (0, true)), (40, (0, true))]
+        {
+            let mut altered = bytes.clone();
+            altered[place] ^= 1;
+            assert_eq!(read(&altered), expected);
+        }
     }
 }

@@ -32,7 +32,7 @@ impl Unit {
         })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> {
+    pub fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> + Clone {
         Command::all_in(&self.commands).zip(self.accesses.iter().copied())
     }
 
@@ -40,7 +40,7 @@ impl Unit {
         self.accesses.contains(&access)
     }
 
-    pub fn writes(&self) -> impl Iterator<Item = Command<'_>> {
+    pub fn writes(&self) -> impl Iterator<Item = Command<'_>> + Clone {
         self.iter().filter(|&(_, access)| access == Access::Write).map(|(command, _)| command)
     }
 }

@@ -27,8 +27,9 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub fn on<'a>(self, commands: impl Iterator<Item = Command<'a>>) -> Batch {
+    pub fn on<'a>(self, commands: impl Iterator<Item = Command<'a>> + Clone) -> Batch {
         let mut bytes = wire::encode(&self);
+        bytes.reserve_exact(commands.clone().map(Command::encoded_bytes).sum());
         commands.for_each(|command| command.append_to(&mut bytes));
         Batch::new(bytes.into())
     }
