@@ -37,6 +37,8 @@ pub(crate) struct Member {
     has_voted: bool,
     /// Something happened that may concern the views.
     must_steer: bool,
+    /// The last step left its committed entries for this one.
+    owes_apply: bool,
     /// The position that the log should be brought to, in place of what it holds.
     target: Option<Position>,
     handover: Handover,
@@ -67,6 +69,7 @@ impl Member {
             scrub: Scrub::default(),
             has_voted: false,
             must_steer: true,
+            owes_apply: false,
             target: None,
             handover: Handover::default(),
             ready_until: Duration::ZERO,
@@ -209,6 +212,9 @@ impl Member {
 
     /// Returns whether it could do more without further input.
     pub fn step(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
+        if std::mem::take(&mut self.owes_apply) {
+            return self.apply(env).map(|_| true);
+        }
         if let Some((goal, image)) = self.transfer.receive(&mut self.state, env)? {
             self.finish_fetch(goal, image, env)?;
         }
@@ -229,13 +235,22 @@ impl Member {
             None => _ = self.relay(env),
         }
         has_more |= self.persist(env)?;
+        // Applying much takes a while, so the host gets to start the sync and the round trip first.
+        // Registers cannot wait: what has settled is no longer in their table.
+        let log = &self.state.log;
+        let unapplied = log.weight_after(self.state.applied.index) - log.weight_after(log.committed());
+        self.owes_apply = unapplied > env.limits.message_bytes as u64 / 16 && !self.protocol.registers();
+        has_more |= self.owes_apply || self.apply(env)?;
+        Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.has_work())
+    }
+
+    /// Returns whether answered batches have made room for waiting ones.
+    fn apply(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
         let applied = self.state.applied;
         self.requests.apply(&mut self.state, &mut env.front)?;
-        // Answered batches make room for waiting ones.
-        has_more |= self.state.applied != applied && self.requests.has_waiting();
         // Peers judge by our reports how much log to keep for us.
         let reported = self.reported.0.progress.applied.index;
         self.must_steer |= self.state.applied != applied && self.is_far_past(reported, env);
-        Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.has_work())
+        Ok(self.state.applied != applied && self.requests.has_waiting())
     }
 }
