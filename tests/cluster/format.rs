@@ -1,4 +1,4 @@
-//! Cluster directories that were written in format 1, which every later release must open.
+//! Cluster directories that were written in each format, which every later release must open.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,10 @@ use crate::harness::in_process::ThreadNode;
 use crate::harness::{Cluster, SEATS, run, wait_until};
 use crate::protocols::{abd, raft};
 
-const ORDERED: &str = "format-1";
-const UNSETTLED: &str = "format-1-unsettled";
+/// Only the present format's fixtures can be rewritten.
+const ORDERED: &str = "format-2";
+const UNSETTLED: &str = "format-2-unsettled";
+const EARLIER: [&str; 1] = ["format-1"];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name)
@@ -52,9 +54,16 @@ fn start_from(name: &str, protocol: ProtocolKind) -> Cluster {
 
 #[test]
 fn its_disks_and_its_backup_are_read_back() {
-    let cluster = start_from(ORDERED, raft());
-    assert_holds_the_data(&cluster);
-    assert_holds_the_data(&restored(raft(), &fixture(ORDERED).join("backup"), &cluster.directory));
+    for name in EARLIER.into_iter().chain([ORDERED]) {
+        let mut cluster = start_from(name, raft());
+        assert_holds_the_data(&cluster);
+        assert_holds_the_data(&restored(raft(), &fixture(name).join("backup"), &cluster.directory));
+        // The disks now hold files of both that format and the present one.
+        cluster.set("later", "third");
+        cluster.power_cycle();
+        assert_holds_the_data(&cluster);
+        assert_eq!(cluster.get("later"), "third");
+    }
 }
 
 fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {

@@ -238,8 +238,10 @@ impl Member {
         // Applying much takes a while, so the host gets to start the sync and the round trip first.
         // Registers cannot wait: what has settled is no longer in their table.
         let log = &self.state.log;
-        let unapplied = log.weight_after(self.state.applied.index) - log.weight_after(log.committed());
-        self.owes_apply = unapplied > env.limits.message_bytes as u64 / 16 && !self.protocol.registers();
+        let unapplied =
+            log.weight_after(self.state.applied.index) - log.weight_after(log.committed());
+        self.owes_apply =
+            unapplied > env.limits.message_bytes as u64 / 16 && !self.protocol.registers();
         has_more |= self.owes_apply || self.apply(env)?;
         Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.has_work())
     }
