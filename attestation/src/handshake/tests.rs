@@ -18,6 +18,7 @@ fn charter() -> Charter {
         durability: Default::default(),
         seats: Seat::all(3).collect(),
         earlier: Vec::new(),
+        clauses: Vec::new(),
         owner: key(0).public(),
         protocol: "raft".to_owned(),
         platform: Software::NAME.to_owned(),

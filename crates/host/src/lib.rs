@@ -23,9 +23,15 @@
 //! # let directory = tempfile::tempdir()?;
 //! # let path = directory.path();
 //! let mut entropy = Entropy::from_system();
-//! let (durability, certificate_keys) = Default::default();
-//! let founding =
-//!     Founding { protocol: "raft", platform: "software", seats: 1, durability, certificate_keys };
+//! let founding = Founding {
+//!     protocol: "raft",
+//!     service: "key-value",
+//!     platform: "software",
+//!     seats: 1,
+//!     durability: Default::default(),
+//!     trusts_clock: false,
+//!     certificate_keys: Default::default(),
+//! };
 //! let mut cluster = founding.found(&mut entropy)?;
 //!
 //! let listen = || Listener::bind(([127, 0, 0, 1], 0).into());

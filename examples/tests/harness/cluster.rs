@@ -21,7 +21,7 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn initialised(example: &'static str, seats: u16) -> Self {
-        let (base_port, directory) = (BasePort::reserve(seats), TempDir::new().unwrap());
+        let (base_port, directory) = (BasePort::reserve(seats).unwrap(), TempDir::new().unwrap());
         let options = [format!("--nodes={seats}"), format!("--base-port={}", base_port.number)];
         let cluster = Cluster { nodes: BTreeMap::new(), example, seats, base_port, directory };
         run(cluster.command("init").args(options)).succeeds();

@@ -47,8 +47,8 @@ impl Spare {
             let _ = volume.remove(NAME);
             return Ok(false);
         }
+        // If a power cut undoes this, no matter: a checkpoint has already replaced that name.
         volume.rename(file, NAME)?;
-        volume.sync()?;
         let mut state = self.state();
         (state.is_taken, state.is_ready) = (true, true);
         Ok(true)

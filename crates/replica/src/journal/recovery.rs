@@ -163,7 +163,7 @@ impl Recovery {
 
     fn finish_file(&mut self, reader: &FileReader) {
         if reader.file.kind == FileKind::Journal {
-            self.ledger.journal_bytes += reader.bytes_read();
+            self.ledger.journal_bytes += reader.stopped_at();
         }
         self.ledger.has_former_key |= reader.has_former_key;
         let (file, offset) = (reader.file, reader.stopped_at());

@@ -15,6 +15,7 @@ fn parties() -> [Links; 3] {
         platform: Software::NAME,
         seats: 3,
         durability,
+        trusts_clock,
         certificate_keys,
     };
     let [ours, theirs] = [(); 2].map(|()| founding.found(entropy).unwrap());

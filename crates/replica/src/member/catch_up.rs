@@ -61,9 +61,17 @@ impl Member {
         let has_pages = !matches!(basis, Basis::Log(_));
         if Some(image.end()) != self.target {
             image.keep_committed();
-            if self.state.log.agrees_up_to(image.end()) {
-                return Ok(self.state.log.commit(image.end().index)?);
-            } else if has_pages && image.end() < self.state.log.end() {
+            let (log, end) = (&mut self.state.log, image.end());
+            if log.holds(end) {
+                return Ok(log.commit(end.index)?);
+            }
+            // Half a handover would pass for a whole one, so ours is not cut, and we take none unless
+            // it stands for all of the target.
+            let is_target =
+                self.target.is_some_and(|it| (it.view, it.index) == (end.view, end.index));
+            if !is_target && (log.agrees_up_to(end) || end.is_handover())
+                || has_pages && end < log.end()
+            {
                 return Err(ImportError::Misfit);
             }
         }

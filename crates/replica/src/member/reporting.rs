@@ -37,7 +37,11 @@ impl Member {
                     self.views.time_in_view() >= env.limits.suspect_after && !is_working;
                 has_missed_view && env.now < self.ready_until || is_overdue
             }
-            None => false,
+            // The member that it relays through does not time those requests.
+            None => {
+                let relays = self.views.voter().is_some() && !self.protocol.registers();
+                relays && env.now < self.ready_until && self.requests.is_stalled(env.now)
+            }
         };
         self.has_voted |= opening.is_some() && self.views.voter().is_some();
         Condition {

@@ -151,7 +151,7 @@ pub(crate) struct Condition {
     pub is_ready: bool,
     /// It runs the protocol.
     pub is_running: bool,
-    /// It is active, and the view does not work for it.
+    /// It is a voter, and the view does not work for it.
     pub complains: bool,
     /// The members that it has given up on reaching in this view.
     pub broken: Seats,

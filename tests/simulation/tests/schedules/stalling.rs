@@ -18,6 +18,7 @@ for_each_protocol!(
     relinking_in_a_loop_does_not_keep_views_changing,
     one_cut_link_does_not_keep_views_changing,
     reads_go_on_while_the_holder_hears_no_lease_round[chain],
+    a_seat_that_is_kept_out_gets_its_stalled_requests_heard[chain],
     a_seat_that_keeps_everyone_from_settling_is_left_out[abd],
     a_cold_start_goes_on_without_a_seat_that_withholds_its_log,
     a_cold_start_goes_on_without_a_seat_that_withholds_its_records[abd],
@@ -131,6 +132,20 @@ fn reads_go_on_while_the_holder_hears_no_lease_round(protocol: ProtocolKind) {
     });
     assert_eq!(cluster.call(a, Op::get("k")), Outcome::value("v"));
     assert!(lost.get() > 0 && cluster.of(a).epoch == epoch);
+    cluster.assert_guarantees();
+}
+
+fn a_seat_that_is_kept_out_gets_its_stalled_requests_heard(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, _]) = start(protocol);
+    cluster.cut(a, b);
+    cluster.write(a, "k", "1");
+    cluster.write(b, "k", "2");
+    cluster.run_for(millis(2000));
+    assert!(is_active(cluster.status(a)) && !is_active(cluster.status(b)));
+
+    cluster.stall_disk(a, millis(600_000));
+    cluster.write(b, "k", "3");
+    assert!(is_active(cluster.status(b)));
     cluster.assert_guarantees();
 }
 
