@@ -44,12 +44,13 @@ impl Views {
         let Some(view) = self.view().filter(|view| view.id.generation == next.id.generation) else {
             return;
         };
-        let newly_active = next.voters.iter().filter(|&(&seat, voter)| {
-            next.active.contains(seat) && !view.is_active(seat, voter.incarnation)
+        let admitted = next.voters.iter().filter(|&(&seat, voter)| {
+            let is_new = view.voter(seat, voter.incarnation).is_none();
+            is_new || next.active.contains(seat) && !view.active.contains(seat)
         });
         let complainers = self.voters(view).filter(|(_, heard)| heard.report.condition.complains);
         let charged: Seats =
-            newly_active.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
+            admitted.map(|(&seat, _)| seat).chain(complainers.map(|(seat, _)| seat)).collect();
         // A way also breaks when its seat restarts, which is charged when the seat comes back.
         for seat in (charged | self.own().condition.broken & next.active).iter() {
             self.backoffs
