@@ -92,7 +92,8 @@ impl Deployment {
             Some(Entry::Coordinator) => self.find_leaders()?,
             Some(Entry::Follower) => {
                 let leaders = self.find_leaders()?;
-                vec![(0..all.len()).find(|place| !leaders.contains(place)).unwrap_or(0)]
+                // The last, which in a chain is the tail.
+                vec![(0..all.len()).rfind(|place| !leaders.contains(place)).unwrap_or(0)]
             }
         };
         let addresses = places.into_iter().map(|place| all[place].clone()).collect();
@@ -119,7 +120,7 @@ mod tests {
     fn entries_follow_the_coordinators() {
         for (leaders, entry, expected) in [
             (vec![0], Entry::Coordinator, "a"),
-            (vec![0], Entry::Follower, "b"),
+            (vec![0], Entry::Follower, "c"),
             (vec![1], Entry::All, "abc"),
             (vec![0, 1, 2], Entry::Coordinator, "abc"),
             (vec![0, 1, 2], Entry::Follower, "a"),

@@ -64,6 +64,11 @@ impl Lease {
         self.set(None);
     }
 
+    /// Whether this member backs itself.
+    pub fn is_holder(&self) -> bool {
+        self.backing.is_some_and(|grant| grant.backs(self.me))
+    }
+
     /// A number that rises whenever this member changes whom it backs.
     pub fn stance(&self) -> u64 {
         self.stance

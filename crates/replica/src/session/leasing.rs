@@ -82,7 +82,7 @@ impl Session {
     fn ask(&mut self, reads: &mut Reads, env: &mut Surroundings) {
         let (view, round) = (self.cast.view, self.leasing.rounds.start());
         reads.join_round(round);
-        if let Some(now) = env.trusted_time() {
+        if let Some(now) = env.trusted_time().filter(|_| self.instance.lease().is_holder()) {
             self.leasing.tenure.note_round(round, self.instance.lease().stance(), now);
         }
         for (_, way) in self.ways.iter().filter(|&(&seat, _)| !self.leasing.spared.contains(seat)) {

@@ -10,7 +10,7 @@ use recipe_core::cipher::SEALS;
 /// Holds the benchmark's process id, so it is of no use left behind in a shell or a unit file.
 const PERMIT_VARIABLE: &str = "RECIPE_BENCH_PARENT";
 const REFUSAL: &str = "this build has the feature dangerous-no-sealing and protects nothing; \
-    use a normal build, and name this one to `recipe bench --unsealed`";
+    use a normal build, and name this one to its `bench --unsealed`";
 
 /// Stops a build without sealing, unless `recipe bench` started it.
 pub fn refuse_if_unsealed() -> Result<()> {
