@@ -3,7 +3,10 @@
 //! The ignored `margin` tests list every seed that catches each. Run them after changing the plans.
 
 use recipe_core::ProtocolKind;
-use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, run, run_with};
+use recipe_sim::{
+    CONFORMANCE_RUNS, Cluster, Guarantee, MOST_DRIFT_PERCENT, Op, Outcome, Run, Settings, run,
+    run_with,
+};
 use recipe_simulation_tests as mutants;
 
 /// Fewer catches than this are luck, which the next change to the plans would lose.
@@ -52,12 +55,30 @@ planted! {
         mutant::<mutants::acknowledges_at_the_head::Chain> => Linearizable;
     allconcur_applying_a_round_early: mutant::<mutants::applies_early::AllConcur> => Linearizable;
     a_leaders_clock_that_breaks_its_bound: with_broken_clocks::<recipe_raft::Raft> => Linearizable;
-    a_tails_clock_that_breaks_its_bound: with_broken_clocks::<recipe_chain::Chain> => Linearizable;
     a_commit_without_a_quorum: mutant::<mutants::commits_without_quorum::Raft> => Linearizable;
     a_vote_given_twice: mutant::<mutants::votes_twice::Raft> => Linearizable;
     an_old_term_commit: mutant::<mutants::commits_old_terms::Raft> => Linearizable;
     a_read_before_the_leaders_first_entry:
         mutant::<mutants::reads_before_first_entry::Raft> => Linearizable;
+}
+
+/// Random runs too seldom cut a tail off for the second that a new view takes. Each seed here draws
+/// which clocks are slow and which fast.
+#[test]
+fn a_tails_clock_that_breaks_its_bound_is_caught() {
+    let is_caught = |drift, seed| {
+        let settings = Settings { seed, trusted_clock: Some(drift), ..Settings::default() };
+        let mut cluster = Cluster::start(ProtocolKind::of::<recipe_chain::Chain>(), settings);
+        let [head, _, tail] = cluster.seats();
+        assert!(cluster.call(head, Op::set("k", "old")).is_ok());
+        assert_eq!(cluster.call(tail, Op::get("k")), Outcome::value("old"));
+        cluster.isolate(tail);
+        cluster.call(head, Op::set("k", "new"));
+        cluster.call(tail, Op::get("k"));
+        cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
+    };
+    assert!((0..32).any(|seed| is_caught(90, seed)));
+    assert!(!(0..32).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
 }
 
 #[cfg(debug_assertions)]
