@@ -74,6 +74,8 @@ fn a_tails_clock_that_breaks_its_bound_is_caught() {
         assert_eq!(cluster.call(tail, Op::get("k")), Outcome::value("old"));
         cluster.isolate(tail);
         cluster.call(head, Op::set("k", "new"));
+        // A read that begins at the very moment of the reply would count as concurrent.
+        cluster.run_for(std::time::Duration::from_millis(1));
         cluster.call(tail, Op::get("k"));
         cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
     };
