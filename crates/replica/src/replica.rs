@@ -72,11 +72,9 @@ impl Surroundings {
         self.trusted_clock.as_ref()?.clock()
     }
 
-    /// The time, if there is a promise to hold against it.
-    pub fn promise_time(&self) -> Option<Duration> {
-        self.promise
-            .filter(|_| !Fault::BrokenPromise.is_planted())
-            .and_then(|_| self.trusted_time())
+    /// The last promise, if there is one, and the time to hold against it.
+    pub fn promise_and_time(&self) -> Option<(Promise, Duration)> {
+        Some((self.promise.filter(|_| !Fault::BrokenPromise.is_planted())?, self.trusted_time()?))
     }
 }
 

@@ -28,8 +28,7 @@ impl Member {
             self.views.follow_charter(&mut env.links);
             self.open_view(env)?;
             let condition = self.condition(env);
-            let is_bound =
-                env.promise.zip(env.promise_time()).is_some_and(|(it, now)| it.binds(now));
+            let is_bound = env.promise_and_time().is_some_and(|(it, now)| it.binds(now));
             let need = self.views.update(condition, self.state.applied, &self.state.log, is_bound);
             if self.views.is_stopped() {
                 self.session = None;

@@ -7,7 +7,7 @@ use recipe_core::Index;
 use recipe_core::lease::Confirmation;
 use recipe_core::store::StoreError;
 
-use super::answers::{Answers, Setback, Source};
+use super::answers::{Answers, Source};
 use super::{Unit, Watch};
 use crate::front::Front;
 use crate::state::State;
@@ -89,13 +89,7 @@ impl Reads {
     }
 
     pub(super) fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
-        let mut keep = |unit: &Unit| {
-            let has_time = now < unit.deadline;
-            if !has_time {
-                answers.fail(unit, Setback::TimedOut, false, front);
-            }
-            has_time
-        };
+        let mut keep = |unit: &Unit| unit.outlasts(now, answers, front);
         self.confirmed.retain(|(_, unit)| keep(unit));
         self.asked.retain(|(_, unit)| keep(unit));
         self.fresh.retain(keep);

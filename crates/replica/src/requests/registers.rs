@@ -12,7 +12,7 @@ use recipe_core::{Access, Batch, Register, Service, Slot, ViewId};
 
 use super::Watch;
 use super::answers::{Answers, Finished, Setback};
-use super::unit::{Unit, expire_waiting, take_batch};
+use super::unit::{Unit, take_batch};
 use crate::Limits;
 use crate::front::Front;
 use crate::state::State;
@@ -164,7 +164,7 @@ impl Registers {
                 }
             }
         }
-        expire_waiting(&mut self.reading, now, answers, front);
-        expire_waiting(&mut self.writing, now, answers, front);
+        self.reading.retain(|unit| unit.outlasts(now, answers, front));
+        self.writing.retain(|unit| unit.outlasts(now, answers, front));
     }
 }

@@ -32,6 +32,14 @@ impl Unit {
         })
     }
 
+    /// Fails a unit that cannot have taken effect, if its time is up. Returns whether it still waits.
+    pub(super) fn outlasts(&self, now: Duration, answers: &mut Answers, front: &mut Front) -> bool {
+        if now >= self.deadline {
+            answers.fail(self, Setback::TimedOut, false, front);
+        }
+        now < self.deadline
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> + Clone {
         Command::all_in(&self.commands).zip(self.accesses.iter().copied())
     }
@@ -54,19 +62,4 @@ pub(super) fn take_batch(waiting: &mut VecDeque<Unit>, limits: &Limits) -> Vec<U
         fits
     });
     waiting.drain(..fitting.count()).collect()
-}
-
-/// Fails the units whose time is up, none of which can take effect.
-pub(super) fn expire_waiting(
-    waiting: &mut VecDeque<Unit>,
-    now: Duration,
-    answers: &mut Answers,
-    front: &mut Front,
-) {
-    waiting.retain(|unit| {
-        if now >= unit.deadline {
-            answers.fail(unit, Setback::TimedOut, false, front);
-        }
-        now < unit.deadline
-    });
 }

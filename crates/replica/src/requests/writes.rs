@@ -8,7 +8,7 @@ use recipe_core::{Batch, Service};
 
 use super::Watch;
 use super::answers::{Answers, Setback, Source};
-use super::unit::{Unit, expire_waiting, take_batch};
+use super::unit::{Unit, take_batch};
 use crate::Limits;
 use crate::front::Front;
 use crate::state::{ClientId, Clients, Run, Stamp};
@@ -146,6 +146,6 @@ impl Writes {
                 .iter()
                 .for_each(|unit| answers.fail(unit, Setback::TimedOut, true, front));
         }
-        expire_waiting(&mut self.waiting, now, answers, front);
+        self.waiting.retain(|unit| unit.outlasts(now, answers, front));
     }
 }

@@ -95,7 +95,7 @@ impl Session {
     /// Whether this member has turned from a holder that may still count on its promise.
     pub(super) fn is_silenced(&self, env: &Surroundings) -> bool {
         let stance = self.instance.lease().stance();
-        env.promise.zip(env.promise_time()).is_some_and(|(it, now)| it.silences(stance, now))
+        env.promise_and_time().is_some_and(|(it, now)| it.silences(stance, now))
     }
 
     fn own_grant(&self, log: &Log, env: &Surroundings) -> Option<Grant> {

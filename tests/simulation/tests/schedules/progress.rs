@@ -3,7 +3,9 @@
 use recipe_core::{ProtocolKind, Seat};
 use recipe_sim::{ClockRate, Cluster, Frame, Lane, Op, Outcome};
 
-use crate::stage::{Meter, Stage, is_protocol_from, is_protocol_to, millis, start};
+use crate::stage::{
+    Meter, Stage, is_protocol_from, is_protocol_to, millis, start, withhold_at_each_seat,
+};
 
 for_each_protocol!(
     two_seats_carry_on_after_the_third_had_one_deactivated_and_fell_silent,
@@ -70,12 +72,7 @@ fn a_view_change_completes_without_a_log_that_is_reported_but_withheld(protocol:
 }
 
 fn a_handover_completes_without_records_that_are_reported_but_withheld(protocol: ProtocolKind) {
-    let own_handovers = [0, 1, 2].map(|hostile| {
-        let (cluster, mut seats) = start(protocol);
-        seats.swap(0, hostile);
-        withhold_in_a_view_change(protocol, (cluster, seats))
-    });
-    assert!(own_handovers.contains(&0), "it was only ever asked for its own handover");
+    withhold_at_each_seat(protocol, withhold_in_a_view_change);
 }
 
 /// Returns how many handovers the hostile seat had made itself when it was first asked.

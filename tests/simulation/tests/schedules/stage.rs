@@ -59,6 +59,21 @@ pub fn is_protocol_to(frame: &Frame, seat: Seat) -> bool {
     frame.lane == Lane::Protocol && frame.to == seat.number()
 }
 
+/// Runs a schedule with each seat in turn as the hostile one, which comes first. The schedule returns
+/// how many handovers that seat made itself.
+#[track_caller]
+pub fn withhold_at_each_seat(
+    protocol: ProtocolKind,
+    schedule: fn(ProtocolKind, (Cluster, [Seat; 3])) -> u64,
+) {
+    let own_handovers = [0, 1, 2].map(|hostile| {
+        let (cluster, mut seats) = start(protocol);
+        seats.swap(0, hostile);
+        schedule(protocol, (cluster, seats))
+    });
+    assert!(own_handovers.contains(&0), "it was only ever asked for its own handover");
+}
+
 /// Limits that a few hundred small writes exceed.
 pub fn small_limits() -> Limits {
     Limits {

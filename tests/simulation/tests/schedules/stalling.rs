@@ -10,6 +10,7 @@ use recipe_sim::{Cluster, Lane, Op, Outcome, Settings, Weather};
 
 use crate::stage::{
     OWNER, Stage, is_active, is_protocol_from, millis, raise, small_limits, start, start_with,
+    withhold_at_each_seat,
 };
 
 for_each_protocol!(
@@ -171,12 +172,7 @@ fn a_cold_start_goes_on_without_a_seat_that_withholds_its_log(protocol: Protocol
 }
 
 fn a_cold_start_goes_on_without_a_seat_that_withholds_its_records(protocol: ProtocolKind) {
-    let own_handovers = [0, 1, 2].map(|hostile| {
-        let (cluster, mut seats) = start(protocol);
-        seats.swap(0, hostile);
-        withhold_in_a_cold_start(protocol, (cluster, seats))
-    });
-    assert!(own_handovers.contains(&0), "it was only ever asked for its own handover");
+    withhold_at_each_seat(protocol, withhold_in_a_cold_start);
 }
 
 /// Returns how many handovers the hostile seat made itself before it was left out.
