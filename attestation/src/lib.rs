@@ -7,12 +7,16 @@
 
 mod charter;
 mod handshake;
+mod measurement;
 mod platform;
+mod policy;
 mod signing;
 mod software;
 
 pub use charter::{Charter, Clause, ClusterId, Durability, Party, Seating, SignedCharter};
 pub use handshake::{Admission, AdmissionError, Admitted, Incarnation, Initiator, Responder};
+pub use measurement::Measurement;
 pub use platform::{Binding, EvidenceError, Platform, UnknownPlatform, platform};
+pub use policy::{Appraisal, Policy};
 pub use signing::{BadSignature, PublicKey, SigningKey};
 pub use software::Software;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Software;
+use crate::{Appraisal, Policy, Software};
 
 /// The 64 bytes that evidence vouches for, as SGX, TDX and SEV-SNP reports all carry.
 pub type Binding = [u8; 64];
@@ -18,8 +18,9 @@ pub struct EvidenceError(pub String);
 /// ```
 /// let platform = recipe_attestation::platform("software")?;
 /// let evidence = platform.attest(&[1; 64])?;
-/// assert!(platform.verify(&evidence, &[1; 64]).is_ok());
-/// assert!(platform.verify(&evidence, &[2; 64]).is_err());
+/// let policy = recipe_attestation::Policy::default();
+/// assert!(platform.verify(&evidence, &[1; 64], &policy, 0).is_ok());
+/// assert!(platform.verify(&evidence, &[2; 64], &policy, 0).is_err());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub trait Platform: Send + Sync {
@@ -48,8 +49,15 @@ pub trait Platform: Send + Sync {
     /// Evidence that the code running here chose `binding`.
     fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError>;
 
-    /// Checks that `evidence` comes from acceptable code, which chose `binding`.
-    fn verify(&self, evidence: &[u8], binding: &Binding) -> Result<(), EvidenceError>;
+    /// Checks that `evidence` comes from code that `policy` accepts, which chose `binding`. It does
+    /// no I/O.
+    fn verify(
+        &self,
+        evidence: &[u8],
+        binding: &Binding,
+        policy: &Policy,
+        unix_time: u64,
+    ) -> Result<Appraisal, EvidenceError>;
 }
 
 /// A name that is no platform's.

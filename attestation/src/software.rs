@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Binding, EvidenceError, Platform};
+use crate::{Appraisal, Binding, EvidenceError, Platform, Policy};
 
 /// A platform whose evidence anyone can make.
 ///
@@ -36,9 +36,15 @@ impl Platform for Software {
         Ok([Self::NAME.as_bytes(), binding].concat())
     }
 
-    fn verify(&self, evidence: &[u8], binding: &Binding) -> Result<(), EvidenceError> {
+    fn verify(
+        &self,
+        evidence: &[u8],
+        binding: &Binding,
+        _: &Policy,
+        _: u64,
+    ) -> Result<Appraisal, EvidenceError> {
         match evidence.strip_prefix(Self::NAME.as_bytes()) {
-            Some(bound) if bound == binding => Ok(()),
+            Some(bound) if bound == binding => Ok(Appraisal::default()),
             Some(_) => Err(EvidenceError("it was made for another handshake".to_owned())),
             None => Err(EvidenceError("it is not from the software platform".to_owned())),
         }

@@ -306,7 +306,7 @@ impl Admission {
         let (peer, binding) = (session.peer, session.binding(session.peer, incarnation));
         self.check_signature(peer, Purpose::Admission, &binding, &signature)?;
         if peer != Party::Owner {
-            self.platform.verify(&evidence, &binding)?;
+            self.platform.verify(&evidence, &binding, &Default::default(), 0)?;
         }
         Ok(Admitted { incarnation, payload })
     }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use recipe_attestation::{Binding, EvidenceError, Platform, SignedCharter, SigningKey, Software};
+use recipe_attestation::{
+    Appraisal, Binding, EvidenceError, Platform, Policy, SignedCharter, SigningKey, Software,
+};
 use recipe_client::Credentials;
 use recipe_core::{Entropy, Seat};
 use recipe_replica::Durability;
@@ -49,8 +51,14 @@ impl Platform for UnapprovedBuild {
         Ok([&b"unapproved"[..], binding].concat())
     }
 
-    fn verify(&self, _: &[u8], _: &Binding) -> Result<(), EvidenceError> {
-        Ok(())
+    fn verify(
+        &self,
+        _: &[u8],
+        _: &Binding,
+        _: &Policy,
+        _: u64,
+    ) -> Result<Appraisal, EvidenceError> {
+        Ok(Appraisal::default())
     }
 }
 

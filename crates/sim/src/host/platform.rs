@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use recipe_attestation::{Binding, EvidenceError, Platform};
+use recipe_attestation::{Appraisal, Binding, EvidenceError, Platform, Policy};
 
 /// True time, shared by a cluster's clocks.
 pub(crate) type TrueTime = Arc<Mutex<Duration>>;
@@ -33,7 +33,13 @@ impl Platform for SimulatedPlatform {
         self.evidence.attest(binding)
     }
 
-    fn verify(&self, evidence: &[u8], binding: &Binding) -> Result<(), EvidenceError> {
-        self.evidence.verify(evidence, binding)
+    fn verify(
+        &self,
+        evidence: &[u8],
+        binding: &Binding,
+        policy: &Policy,
+        unix_time: u64,
+    ) -> Result<Appraisal, EvidenceError> {
+        self.evidence.verify(evidence, binding, policy, unix_time)
     }
 }

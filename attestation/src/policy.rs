@@ -1,0 +1,35 @@
+//! What evidence has to show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Measurement;
+
+/// The owner's demands on evidence, for every platform. The default allows no build yet.
+///
+/// It is stored in charters, so its encoding never changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// The builds that may be replicas.
+    pub measurements: BTreeSet<Measurement>,
+    /// The lowest accepted security version of each named part of the platform.
+    pub minimum_tcb: BTreeMap<String, u32>,
+    /// Vendor advisories that do not count against a platform, such as `INTEL-SA-00615`.
+    pub accepted_advisories: BTreeSet<String>,
+    /// A Unix time that has passed. A clock that says less is taken to say this.
+    pub date_floor: u64,
+    /// Accepts a TEE in debug mode, whose memory its host can read.
+    pub dangerous_allow_debug: bool,
+    /// The SHA-256 of a root certificate to trust in place of the vendor's.
+    pub dangerous_root: Option<[u8; 32]>,
+}
+
+/// What accepted evidence showed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Appraisal {
+    /// The build, on a platform that measures it.
+    pub measurement: Option<Measurement>,
+    /// The Unix time at which the first of its certificates and collateral expires.
+    pub expires_at: Option<u64>,
+}
