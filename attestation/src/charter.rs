@@ -7,7 +7,7 @@ use recipe_core::{NoSuchSeat, Seat, Seats};
 use serde::{Deserialize, Serialize};
 
 use crate::signing::{Purpose, SIGNATURE_BYTES};
-use crate::{BadSignature, PublicKey, SigningKey};
+use crate::{BadSignature, Clause, PublicKey, SigningKey};
 
 /// Names a cluster for all its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +26,13 @@ pub enum Party {
     Owner,
     /// A replica on this seat.
     Seat(Seat),
+}
+
+impl Party {
+    /// Its seat, unless it is the owner.
+    pub fn seat(self) -> Option<Seat> {
+        if let Party::Seat(seat) = self { Some(seat) } else { None }
+    }
 }
 
 impl From<Party> for u8 {
@@ -73,16 +80,6 @@ pub struct Seating {
     pub seats: Seats,
 }
 
-/// A setting that a charter may add to the usual ones. Clauses are stored after the signature, which
-/// covers them, so a new kind leaves the encoding of earlier charters as it is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Clause {
-    /// The platform's clock is trusted, so leases have a real term.
-    TrustedClock,
-    /// The name of the service that every replica has to run.
-    Service(String),
-}
-
 /// All of a cluster's configuration that safety rests on. Addresses are not part of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charter {
@@ -121,19 +118,6 @@ impl Charter {
             Party::Owner => Some(self.owner),
             Party::Seat(seat) => self.tickets.get(&seat).copied(),
         }
-    }
-
-    /// See [`Clause::TrustedClock`].
-    pub fn trusts_clock(&self) -> bool {
-        self.clauses.contains(&Clause::TrustedClock)
-    }
-
-    /// See [`Clause::Service`].
-    pub fn service(&self) -> Option<&str> {
-        self.clauses.iter().find_map(|clause| match clause {
-            Clause::Service(name) => Some(&**name),
-            Clause::TrustedClock => None,
-        })
     }
 }
 

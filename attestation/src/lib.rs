@@ -6,6 +6,7 @@
 //! replayed or passed on.
 
 mod charter;
+mod clause;
 mod handshake;
 mod measurement;
 mod platform;
@@ -13,8 +14,11 @@ mod policy;
 mod signing;
 mod software;
 
-pub use charter::{Charter, Clause, ClusterId, Durability, Party, Seating, SignedCharter};
-pub use handshake::{Admission, AdmissionError, Admitted, Incarnation, Initiator, Responder};
+pub use charter::{Charter, ClusterId, Durability, Party, Seating, SignedCharter};
+pub use clause::{Clause, Client, ListedCertificate, Rotation};
+pub use handshake::{
+    Admission, AdmissionError, Admitted, Incarnation, Initiator, PolicyEdit, Responder,
+};
 pub use measurement::Measurement;
 pub use platform::{Binding, EvidenceError, Platform, UnknownPlatform, platform};
 pub use policy::{Appraisal, Policy};

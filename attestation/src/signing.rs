@@ -3,6 +3,7 @@
 use std::fmt;
 
 use recipe_core::Entropy;
+use recipe_core::cipher::Secret;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +38,11 @@ impl SigningKey {
     /// The key that checks its signatures.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.pair().public_key().as_ref().try_into().expect("Ed25519 keys have 32 bytes"))
+    }
+
+    /// A secret that follows from this key and `label`, and tells nothing of either.
+    pub fn derive_secret(&self, label: &[u8]) -> Secret {
+        Secret::from(Secret::from(self.0).derive(&[b"recipe owner secret ", label]))
     }
 
     pub(crate) fn sign(&self, purpose: Purpose, message: &[u8]) -> Vec<u8> {

@@ -36,17 +36,17 @@ impl Host {
     pub fn start(seats: usize, durability: Durability) -> (Self, Credentials) {
         let protocol = ProtocolKind::of::<recipe_raft::Raft>();
         let platform = recipe_attestation::platform("software").expect("it is built in");
+        let unix = SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970");
         let founding = Founding {
             protocol: protocol.name(),
             service: KeyValue.name(),
-            trusts_clock: false,
             platform: platform.name(),
             seats,
             durability,
-            certificate_keys: Default::default(),
+            today: unix,
+            ..Founding::default()
         };
         let cluster = founding.found(&mut Entropy::from_system()).expect("the seats are odd");
-        let unix = SystemTime::UNIX_EPOCH.elapsed().expect("it is after 1970");
         let clock = Clock { monotonic: Duration::ZERO, unix };
         let replicas = Seat::all(seats).zip(cluster.tickets).map(|(seat, ticket)| {
             let setup = Setup {
@@ -66,6 +66,7 @@ impl Host {
         });
         let replicas = replicas.collect();
         let setup = OwnerSetup {
+            policy_edit: None,
             keys: cluster.keys,
             charter: cluster.charter,
             record: cluster.record,

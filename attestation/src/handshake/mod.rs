@@ -1,20 +1,22 @@
 //! The admission handshake.
 
 mod noise;
+mod proof;
 #[cfg(test)]
 mod tests;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use recipe_core::Entropy;
 use recipe_core::planted::Fault;
-use ring::digest::{SHA512, digest};
 use serde::{Deserialize, Serialize};
-use snow::{HandshakeState, TransportState};
+use snow::HandshakeState;
 
 use self::noise::{KEY_BYTES, TAG_BYTES};
+use self::proof::{Proof, Session, WIRE_VERSIONS};
 use crate::signing::Purpose;
-use crate::{Binding, Charter, EvidenceError, Party, Platform, SignedCharter, SigningKey};
+use crate::{Charter, EvidenceError, Party, Platform, Policy, SignedCharter, SigningKey};
 
 /// Names one start of a replica. It is random, and dies with the replica's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -32,6 +34,24 @@ pub enum AdmissionError {
     /// Its evidence was refused, or ours could not be made.
     #[error("evidence failed: {0}")]
     Evidence(#[from] EvidenceError),
+    /// The two releases are too far apart.
+    #[error(
+        "it speaks wire versions {theirs:?}, and this release {ours:?}; upgrade by way of a release between them"
+    )]
+    WireVersion {
+        /// What this release speaks.
+        ours: RangeInclusive<u32>,
+        /// What the other party speaks.
+        theirs: RangeInclusive<u32>,
+    },
+    /// A build lacks the version of the service that the charter names.
+    #[error("its build runs versions {has:?} of the service, and the cluster runs version {needs}")]
+    ServiceVersion {
+        /// What the build has.
+        has: RangeInclusive<u32>,
+        /// What the charter says.
+        needs: u32,
+    },
 }
 
 impl From<snow::Error> for AdmissionError {
@@ -53,15 +73,18 @@ pub struct Admitted {
     pub incarnation: Incarnation,
     /// What it sent along, which nobody else has seen or changed.
     pub payload: Vec<u8>,
+    /// The highest version of the messages between replicas that both speak.
+    pub wire_version: u32,
+    /// The versions of the service that its build can run.
+    pub service_versions: RangeInclusive<u32>,
+    /// The charter that it holds.
+    pub charter: SignedCharter,
+    /// The later of that and ours, which it has passed.
+    pub judged_by: SignedCharter,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Proof {
-    incarnation: Incarnation,
-    evidence: Vec<u8>,
-    signature: Vec<u8>,
-    payload: Vec<u8>,
-}
+/// A change to a policy.
+pub type PolicyEdit = Arc<dyn Fn(&mut Policy) + Send + Sync>;
 
 /// A handshake that waits for its answer.
 pub struct Initiator {
@@ -71,24 +94,6 @@ pub struct Initiator {
 
 /// A key exchange that is done, with a party that has yet to prove itself.
 pub struct Responder(Session);
-
-struct Session {
-    peer: Party,
-    hash: Vec<u8>,
-    noise: TransportState,
-}
-
-impl Session {
-    fn new(peer: Party, noise: HandshakeState) -> Result<Self, AdmissionError> {
-        let hash = noise.get_handshake_hash().to_vec();
-        Ok(Session { peer, hash, noise: noise.into_transport_mode()? })
-    }
-
-    fn binding(&self, prover: Party, incarnation: Incarnation) -> Binding {
-        let bound = [&self.hash[..], &[prover.into()], &incarnation.0].concat();
-        digest(&SHA512, &bound).as_ref().try_into().expect("SHA-512 gives 64 bytes")
-    }
-}
 
 /// One party's side of any number of handshakes.
 ///
@@ -102,7 +107,8 @@ impl Session {
 /// The key exchange is Noise NN, authenticated by channel binding (section 11.2 of the Noise
 /// specification). The handshake's hash covers both fresh keys, both parties, the cluster and the
 /// owner's key. A proof is a signature over it by the party's key and, from a replica, evidence
-/// that binds it.
+/// that binds it. It also carries the party's charter, so that a seat which missed a change of
+/// policy can still meet the builds that the change allowed.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -142,6 +148,10 @@ pub struct Admission {
     me: Party,
     key: SigningKey,
     incarnation: Incarnation,
+    wire_versions: RangeInclusive<u32>,
+    service_versions: RangeInclusive<u32>,
+    unix_time: u64,
+    trial: Option<PolicyEdit>,
 }
 
 impl Admission {
@@ -165,7 +175,45 @@ impl Admission {
         }
         let is_reborn = Fault::VoteAfterRestart.is_planted() && me != Party::Owner;
         let incarnation = Incarnation(if is_reborn { [me.into(); 16] } else { entropy.bytes() });
-        Ok(Admission { charter, platform, me, key, incarnation })
+        Ok(Admission {
+            charter,
+            platform,
+            me,
+            key,
+            incarnation,
+            wire_versions: WIRE_VERSIONS,
+            service_versions: 1..=1,
+            unix_time: 0,
+            trial: None,
+        })
+    }
+
+    /// Says which versions of the service this build can run, if not version 1 alone.
+    pub fn with_service_versions(self, service_versions: RangeInclusive<u32>) -> Self {
+        Admission { service_versions, ..self }
+    }
+
+    /// Judges evidence by the charter's policy as `edit` would change it. That lets an owner reach
+    /// the seats that a new policy would admit, and only those, before signing it.
+    pub fn on_trial(self, edit: Option<PolicyEdit>) -> Self {
+        Admission { trial: edit, ..self }
+    }
+
+    /// Tells the date, for evidence's collateral. The policy bounds how far back a host can set it.
+    pub fn set_date(&mut self, unix_time: u64) {
+        self.unix_time = unix_time;
+    }
+
+    /// The platform that makes and checks evidence.
+    pub fn platform(&self) -> &dyn Platform {
+        &*self.platform
+    }
+
+    /// The policy that evidence is judged by under `charter`.
+    pub fn policy_under(&self, charter: &Charter) -> Policy {
+        let mut policy = charter.policy().clone();
+        self.trial.iter().for_each(|edit| edit(&mut policy));
+        policy
     }
 
     /// The charter that it admits by.
@@ -181,12 +229,15 @@ impl Admission {
     /// Admits by another charter from now on, if that is this cluster's and this owner's. A new
     /// owner's key needs a new incarnation, so that nothing crosses over from the old owner's time.
     pub fn amend(&mut self, charter: SignedCharter) -> bool {
-        let identity = |charter: &Charter| (charter.cluster, charter.owner);
-        let fits = identity(charter.charter()) == identity(self.charter());
+        let fits = self.is_ours(charter.charter());
         if fits {
             self.charter = charter;
         }
         fits
+    }
+
+    fn is_ours(&self, charter: &Charter) -> bool {
+        (charter.cluster, charter.owner) == (self.charter().cluster, self.charter().owner)
     }
 
     /// Whether the charter still lists this party's key.
@@ -233,7 +284,13 @@ impl Admission {
         let prologue = self.prologue(peer, self.me, context);
         let (hello, signature) =
             hello.split_at_checked(KEY_BYTES).ok_or(AdmissionError::Handshake)?;
-        self.check_signature(peer, Purpose::Hello, &[&prologue, hello].concat(), signature)?;
+        check_signature(
+            self.charter(),
+            peer,
+            Purpose::Hello,
+            &[&prologue, hello].concat(),
+            signature,
+        )?;
         let mut noise = noise::builder(&prologue, entropy)?.build_responder()?;
         noise.read_message(hello, &mut [])?;
         let mut answer = vec![0; KEY_BYTES + TAG_BYTES];
@@ -272,42 +329,50 @@ impl Admission {
         [b"recipe admission 1", &cluster.0[..], &owner.0, &parties, context].concat()
     }
 
-    fn check_signature(
-        &self,
-        peer: Party,
-        purpose: Purpose,
-        message: &[u8],
-        signature: &[u8],
-    ) -> Result<(), AdmissionError> {
-        let key = self.charter().key_of(peer);
-        key.and_then(|key| key.verify(purpose, message, signature).ok())
-            .ok_or(AdmissionError::WrongKey(peer))
-    }
-
     fn prove(&self, session: &mut Session, payload: Vec<u8>) -> Result<Vec<u8>, AdmissionError> {
         let binding = session.binding(self.me, self.incarnation);
-        let evidence = match self.me {
-            Party::Owner => Vec::new(),
-            Party::Seat(_) => self.platform.attest(&binding)?,
+        let proof = Proof {
+            incarnation: self.incarnation,
+            service_versions: self.service_versions.clone(),
+            charter: self.charter.clone(),
+            evidence: match self.me {
+                Party::Owner => Vec::new(),
+                Party::Seat(_) => self.platform.attest(&binding)?,
+            },
+            signature: self.key.sign(Purpose::Admission, &binding),
+            payload,
         };
-        let signature = self.key.sign(Purpose::Admission, &binding);
-        let proof = Proof { incarnation: self.incarnation, evidence, signature, payload };
-        let proof = postcard::to_stdvec(&proof)?;
-        let mut sealed = vec![0; proof.len() + TAG_BYTES];
-        session.noise.write_message(&proof, &mut sealed)?;
-        Ok(sealed)
+        session.seal(&self.wire_versions, &proof)
     }
 
     fn check(&self, session: &mut Session, sealed: &[u8]) -> Result<Admitted, AdmissionError> {
-        let mut proof = vec![0; sealed.len()];
-        let length = session.noise.read_message(sealed, &mut proof)?;
-        let Proof { incarnation, evidence, signature, payload } =
-            postcard::from_bytes(&proof[..length])?;
+        let (wire_version, proof) = session.open(&self.wire_versions, sealed)?;
+        let Proof { incarnation, service_versions, charter, evidence, signature, payload } = proof;
+        let is_later =
+            self.is_ours(charter.charter()) && charter.charter().version > self.charter().version;
+        let judged_by = if is_later { charter.clone() } else { self.charter.clone() };
         let (peer, binding) = (session.peer, session.binding(session.peer, incarnation));
-        self.check_signature(peer, Purpose::Admission, &binding, &signature)?;
+        check_signature(judged_by.charter(), peer, Purpose::Admission, &binding, &signature)?;
         if peer != Party::Owner {
-            self.platform.verify(&evidence, &binding, &Default::default(), 0)?;
+            let policy = self.policy_under(judged_by.charter());
+            self.platform.verify(&evidence, &binding, &policy, self.unix_time)?;
+            let needs = judged_by.charter().service_version();
+            if !service_versions.contains(&needs) {
+                return Err(AdmissionError::ServiceVersion { has: service_versions, needs });
+            }
         }
-        Ok(Admitted { incarnation, payload })
+        Ok(Admitted { incarnation, payload, wire_version, service_versions, charter, judged_by })
     }
+}
+
+fn check_signature(
+    charter: &Charter,
+    peer: Party,
+    purpose: Purpose,
+    message: &[u8],
+    signature: &[u8],
+) -> Result<(), AdmissionError> {
+    let key = charter.key_of(peer);
+    key.and_then(|key| key.verify(purpose, message, signature).ok())
+        .ok_or(AdmissionError::WrongKey(peer))
 }

@@ -13,6 +13,8 @@ const PATTERN: &str = "Noise_NN_25519_ChaChaPoly_SHA256";
 /// The size of either handshake message, apart from a tag: one public key.
 pub const KEY_BYTES: usize = 32;
 pub const TAG_BYTES: usize = 16;
+/// The longest message that Noise allows.
+pub const MESSAGE_BYTES: usize = 65535;
 
 struct Source(Entropy);
 

@@ -1,7 +1,7 @@
 use recipe_core::Seat;
 
 use super::*;
-use crate::{ClusterId, Software};
+use crate::{Appraisal, Binding, Clause, ClusterId, Software};
 
 fn key(number: u8) -> SigningKey {
     SigningKey::generate(&mut Entropy::dangerous_from_seed(number.into()))
@@ -98,11 +98,18 @@ fn evidence_from_another_handshake_is_refused() {
         fn attest(&self, _: &Binding) -> Result<Vec<u8>, EvidenceError> {
             Software.attest(&[7; 64])
         }
-        fn verify(&self, _: &[u8], _: &Binding) -> Result<(), EvidenceError> {
-            Ok(())
+        fn verify(
+            &self,
+            _: &[u8],
+            _: &Binding,
+            _: &Policy,
+            _: u64,
+        ) -> Result<Appraisal, EvidenceError> {
+            Ok(Appraisal::default())
         }
     }
-    let expected = EvidenceError("it was made for another handshake".to_owned()).into();
+    let replayed = Replayer.attest(&[0; 64]).unwrap();
+    let expected = Software.verify(&replayed, &[0; 64], &Policy::default(), 0).unwrap_err().into();
     assert_refused(&Admission { platform: Arc::new(Replayer), ..side(1) }, &expected);
 }
 
@@ -128,4 +135,43 @@ fn an_altered_charter_does_not_decode() {
         altered[place] ^= 1;
         assert!(postcard::from_bytes::<SignedCharter>(&altered).is_err(), "byte {place}");
     }
+}
+
+#[test]
+fn the_highest_common_wire_version_is_agreed() {
+    let speaking = |number, wire_versions| Admission { wire_versions, ..side(number) };
+    let agreed = shake(&speaking(1, 1..=3), &speaking(2, 2..=5)).unwrap();
+    assert_eq!(agreed.map(|admitted| admitted.wire_version), [3, 3]);
+    let expected = AdmissionError::WireVersion { ours: 1..=1, theirs: 2..=3 };
+    assert_eq!(shake(&side(1), &speaking(2, 2..=3)).err(), Some(expected));
+}
+
+#[test]
+fn a_party_is_judged_by_the_later_charter() {
+    let later = Charter { version: 2, clauses: vec![Clause::ServiceVersion(2)], ..charter() };
+    let charter = SignedCharter::new(later, &key(0)).unwrap();
+    let upgraded = Admission { charter, ..side(1) }.with_service_versions(2..=2);
+    let admitted = shake(&upgraded, &side(2).with_service_versions(1..=2)).unwrap();
+    assert_eq!(admitted.map(|admitted| admitted.judged_by.charter().version), [2, 2]);
+    let expected = AdmissionError::ServiceVersion { has: 1..=1, needs: 2 };
+    assert_eq!(shake(&upgraded, &side(2)).err(), Some(expected));
+}
+
+#[test]
+fn a_later_charter_of_another_owner_has_no_say() {
+    let forged = Charter { version: 9, owner: key(9).public(), ..charter() };
+    let (one, two, entropy) = (side(1), side(2), &mut Entropy::from_system());
+    let (started, hello) = one.hello(two.me, b"", entropy).unwrap();
+    let (answered, answer) = two.answer(one.me, b"", &hello, vec![], entropy).unwrap();
+    let liar = Admission { charter: SignedCharter::new(forged, &key(9)).unwrap(), ..one };
+    let (_, finish) = liar.finish(started, &answer, vec![]).unwrap();
+    assert_eq!(two.accept(answered, &finish).unwrap().judged_by, two.charter);
+}
+
+#[test]
+fn a_proof_may_be_longer_than_a_noise_message() {
+    let (one, two, entropy) = (side(1), side(2), &mut Entropy::from_system());
+    let (started, hello) = one.hello(two.me, b"", entropy).unwrap();
+    let (_, answer) = two.answer(one.me, b"", &hello, vec![7; 150_000], entropy).unwrap();
+    assert_eq!(one.finish(started, &answer, vec![]).unwrap().0.payload, vec![7; 150_000]);
 }

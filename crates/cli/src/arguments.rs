@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use recipe_client::Credentials;
 use recipe_core::Seat;
+use recipe_replica::owner::DEFAULT_CLIENT;
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
-    backup, bench, call, init, keys, member, node, owner, restore, sim, start, status, up,
+    backup, bench, call, client, init, keys, member, node, owner, restore, sim, start, status, up,
 };
 use crate::directory::ClusterDirectory;
 use crate::{CommandLine, output};
@@ -44,6 +46,9 @@ pub enum Command {
     /// Add, remove or replace seats of a live cluster, as its owner
     #[command(subcommand, arg_required_else_help = false)]
     Member(member::Command),
+    /// Add, renew, revoke or list the cluster's clients, as its owner
+    #[command(subcommand, arg_required_else_help = false)]
+    Client(client::Command),
     /// Look after the owner's keys
     #[command(subcommand, arg_required_else_help = false)]
     Owner(owner::Command),
@@ -73,11 +78,19 @@ pub struct ClusterOption {
     /// The cluster's directory
     #[arg(long, env = CLUSTER_VARIABLE, value_name = "DIR")]
     cluster: PathBuf,
+    /// The client to be, whose files are in DIR/clients/NAME/ [default: the one in DIR/client/]
+    #[arg(long, env = "RECIPE_CLIENT", value_name = "NAME", value_parser = parse_client)]
+    client: Option<String>,
 }
 
 impl ClusterOption {
     pub fn directory(&self) -> ClusterDirectory {
         ClusterDirectory::new(&self.cluster)
+    }
+
+    pub fn read_credentials(&self) -> Result<Credentials> {
+        let name = self.client.as_deref().unwrap_or(DEFAULT_CLIENT);
+        Ok(Credentials::load(&self.directory().client_named(name))?)
     }
 }
 
@@ -111,6 +124,17 @@ fn grammar(command_line: &CommandLine) -> clap::Command {
 pub fn parse_seat(text: &str) -> Result<Seat, String> {
     let number: u8 = text.parse().map_err(|_| "a seat is a small number")?;
     Seat::try_from(number).map_err(|error| error.to_string())
+}
+
+/// Parses a client's name, which also names its directory.
+pub fn parse_client(text: &str) -> Result<String, &'static str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
+    let is_name = text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.len() <= 64
+        && text.bytes().all(is_plain);
+    is_name.then(|| text.into()).ok_or(
+        "a client's name has up to 64 ASCII letters, digits and -_.@, and starts with a letter or digit",
+    )
 }
 
 /// Clap's message and tips, without its usage text.

@@ -33,7 +33,7 @@ use recipe_core::ProtocolKind;
 use crate::arguments::{Arguments, Command};
 pub use crate::command_line::CommandLine;
 use crate::commands::{
-    backup, bench, call, init, keys, member, node, restore, sim, start, status, up,
+    backup, bench, call, client, init, keys, member, node, restore, sim, start, status, up,
 };
 
 /// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
@@ -64,6 +64,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Start(options) => block_on(start::run(&options))?,
         Command::Up(options) => block_on(up::run(&options, command_line, log))?,
         Command::Member(command) => block_on(member::run(command))?,
+        Command::Client(command) => block_on(client::run(command))?,
         Command::Owner(command) => block_on(commands::owner::run(&command))?,
         Command::Backup(options) => block_on(backup::run(&options))?,
         Command::Restore(options) => block_on(restore::run(options, command_line))?,

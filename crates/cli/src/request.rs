@@ -33,9 +33,8 @@ enum Setback {
 
 /// Tries the seats in turn until one answers. A reply that is an error becomes one here.
 pub async fn call(cluster: &ClusterOption, command: &[&[u8]], effect: Effect) -> Result<Reply> {
-    let directory = cluster.directory();
-    let config = directory.read_config()?;
-    let credentials = directory.read_credentials()?;
+    let config = cluster.directory().read_config()?;
+    let credentials = cluster.read_credentials()?;
     let deadline = Instant::now() + PATIENCE;
     loop {
         let (mut unreachable, mut busy) = (None, None);
@@ -72,10 +71,14 @@ async fn ask(
         let mut connection = Connection::open(address, Some(credentials)).await?;
         // In TLS 1.3 a client learns that it was refused only when it reads. Finding out now keeps
         // that from leaving a write's outcome unknown.
-        connection.call(&[b"PING"]).await?;
-        Ok(connection)
+        Ok((connection.call(&[b"PING"]).await?, connection))
     };
-    let mut connection = within(CONNECT_TIMEOUT, connect).await.map_err(Setback::Unreachable)?;
+    let mut connection = match within(CONNECT_TIMEOUT, connect).await {
+        Ok((Reply::Error(message), _)) if message.starts_with("NOAUTH") => {
+            return Ok(Reply::Error(message));
+        }
+        connected => connected.map_err(Setback::Unreachable)?.1,
+    };
     match within(REPLY_TIMEOUT, connection.call(command)).await.map_err(Setback::Unknown)? {
         Reply::Error(message) if message.starts_with("TRYAGAIN") => Err(Setback::TryAgain(message)),
         Reply::Error(message) if message.starts_with("UNKNOWN") => Err(Setback::Unknown(message)),

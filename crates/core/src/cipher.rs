@@ -43,6 +43,13 @@ impl Secret {
     }
 }
 
+/// The bytes must be uniformly random, as a key's or [derived](Secret::derive) ones are.
+impl From<[u8; 32]> for Secret {
+    fn from(bytes: [u8; 32]) -> Self {
+        Secret(bytes)
+    }
+}
+
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret(..)")

@@ -28,9 +28,8 @@
 //!     service: "key-value",
 //!     platform: "software",
 //!     seats: 1,
-//!     durability: Default::default(),
-//!     trusts_clock: false,
-//!     certificate_keys: Default::default(),
+//!     today: SystemClock::start().now().unix,
+//!     ..Founding::default()
 //! };
 //! let mut cluster = founding.found(&mut entropy)?;
 //!

@@ -30,7 +30,7 @@ pub enum SetupError {
         /// The one that was given.
         given: &'static str,
     },
-    /// The transport's frames cannot hold a control message.
+    /// The transport's frames are too small.
     #[error("the transport's frames of {0} bytes are too small; 4096 bytes are needed")]
     FrameSize(usize),
 }
@@ -75,6 +75,9 @@ pub enum Failure {
         "the owner has given this seat a new ticket; run it from the directory that `recipe member replace` wrote"
     )]
     Replaced,
+    /// The owner has rotated the keys without having attested this incarnation.
+    #[error("the owner has revoked a build or a key since this replica began")]
+    Superseded,
     /// The protocol has a bug.
     #[error("the protocol broke a duty: {0}")]
     Protocol(#[from] Breach),

@@ -4,6 +4,7 @@
 //! requests. It trusts none of what it is given, and all that it gives back is sealed. The
 //! [`owner`] module holds the other side of a cold start, in the same style.
 
+mod certificates;
 mod clock;
 mod failure;
 mod front;
@@ -14,6 +15,7 @@ mod links;
 mod member;
 mod replica;
 mod requests;
+mod rights;
 mod secrets;
 mod session;
 mod state;
@@ -33,5 +35,6 @@ pub use key_value::KeyValue;
 pub use limits::Limits;
 pub use recipe_attestation::{Charter, ClusterId, Durability, SignedCharter};
 pub use replica::{Replica, Setup};
+pub use rights::Rights;
 pub use status::{Counters, SeatState, Status};
 pub use stored::{FormatError, Stored};

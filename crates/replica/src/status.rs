@@ -44,6 +44,12 @@ pub struct Status {
     /// Whether leases have a real term, because the owner trusts the platform's clock.
     #[serde(default)]
     pub trusted_clock: bool,
+    /// The version of the latest charter that it knows.
+    #[serde(default)]
+    pub charter_version: u64,
+    /// When its server certificate ends, in Unix time, if it has one yet.
+    #[serde(default)]
+    pub certificate_expires_at: Option<u64>,
     /// What was wrong with its disk when it started, until that is repaired.
     pub damage: Option<String>,
     /// What it has done since it started.

@@ -6,7 +6,7 @@ use recipe_core::{Batch, Index, Position, ViewId};
 use serde::{Deserialize, Serialize};
 
 use crate::links::Edition;
-use crate::secrets::Secrets;
+use crate::secrets::Entrusted;
 use crate::views::{Gathering, Report, View};
 
 /// A message on the control lane. That lane may lose messages, so each of these is repeated for as
@@ -18,7 +18,9 @@ pub(crate) enum Control {
         edition: Edition,
         needs_secrets: bool,
     },
-    Secrets(Box<Secrets>),
+    /// From a member that lacks the secrets of the latest rotation.
+    WantSecrets,
+    Secrets(Box<Entrusted>),
     Charter {
         charter: Box<SignedCharter>,
         is_announced: bool,

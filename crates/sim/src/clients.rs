@@ -84,7 +84,7 @@ impl Clients {
 impl Cluster {
     pub(crate) fn connect(&mut self, Process(process): Process) -> usize {
         let name = "localhost".try_into().expect("it is a host name");
-        let mut tls = ClientConnection::new(self.directory.credentials.tls_config(), name)
+        let mut tls = ClientConnection::new(self.directory.tls.clone(), name)
             .expect("the settings are sound");
         tls.set_buffer_limit(None);
         let number = self.clients.opened;

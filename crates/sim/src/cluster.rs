@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use recipe_attestation::Software;
+use recipe_attestation::PolicyEdit;
 use recipe_core::audit::Audit;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::owner::{OwnerSetup, Steward};
@@ -17,7 +17,7 @@ use crate::clients::Clients;
 use crate::dice::Dice;
 use crate::directory::Directory;
 use crate::engine::{Agenda, Input, Task};
-use crate::host::{HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
+use crate::host::{Build, HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
 use crate::{
     ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, ServiceKind, Trace, Violation,
 };
@@ -217,7 +217,7 @@ impl Cluster {
             seat,
             ticket: files.ticket,
             server_names: vec!["localhost".to_owned()],
-            platform: Arc::new(SimulatedPlatform { evidence: files.platform, time, percent }),
+            platform: Arc::new(SimulatedPlatform { build: files.build, time, percent }),
             protocol: self.protocol,
             service: Arc::new(Witness {
                 process: self.parties.len(),
@@ -234,15 +234,24 @@ impl Cluster {
         Ok(self.spawn(seat.number(), Machine::Replica(Box::new(replica)), clock, memory, own_disk))
     }
 
-    pub(crate) fn launch_owner(&mut self, without: Seats) -> Process {
+    pub(crate) fn launch_owner(
+        &mut self,
+        without: Seats,
+        policy_edit: Option<PolicyEdit>,
+    ) -> Process {
         let clock = HostClock::new(self.now);
         let OwnerFiles { keys, charter, record } = self.directory.owner.clone();
         let setup = OwnerSetup {
             keys,
             charter,
             record,
-            may_start: true,
-            platform: Arc::new(Software),
+            may_start: policy_edit.is_none(),
+            policy_edit,
+            platform: Arc::new(SimulatedPlatform {
+                build: Build::default(),
+                time: self.true_time.clone(),
+                percent: 100,
+            }),
             without,
             entropy: self.dice.0.fork(),
             max_frame_bytes: FRAME_BYTES,

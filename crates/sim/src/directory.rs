@@ -4,9 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use recipe_attestation::{
-    Appraisal, Binding, EvidenceError, Platform, Policy, SignedCharter, SigningKey, Software,
-};
+use recipe_attestation::{Policy, SignedCharter, SigningKey, Software};
 use recipe_client::Credentials;
 use recipe_core::{Entropy, Seat};
 use recipe_replica::Durability;
@@ -14,10 +12,12 @@ use recipe_replica::owner::{
     Amendment, AmendmentError, CertificateKeys, ClientFiles, Founding, NewCluster, OwnerKeys,
     OwnerRecord,
 };
+use rustls::ClientConfig;
 
 use crate::checks::Witness;
 use crate::cluster::Machine;
-use crate::{Cluster, Disk, Settings};
+use crate::host::{ClientDate, SOME_DAY_IN_2027};
+use crate::{Build, Cluster, Disk, Settings};
 
 /// The owner's directory. A clone is a copy that can be put back later.
 #[derive(Clone)]
@@ -32,39 +32,13 @@ pub struct OwnerFiles {
 pub struct HostFiles {
     pub(crate) charter: SignedCharter,
     pub(crate) ticket: SigningKey,
-    pub(crate) platform: Arc<dyn Platform>,
-}
-
-/// Code that accepts everyone, and whose own evidence the cluster's platform does not accept.
-struct UnapprovedBuild;
-
-impl Platform for UnapprovedBuild {
-    fn name(&self) -> &'static str {
-        Software::NAME
-    }
-
-    fn has_hardware(&self) -> bool {
-        false
-    }
-
-    fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {
-        Ok([&b"unapproved"[..], binding].concat())
-    }
-
-    fn verify(
-        &self,
-        _: &[u8],
-        _: &Binding,
-        _: &Policy,
-        _: u64,
-    ) -> Result<Appraisal, EvidenceError> {
-        Ok(Appraisal::default())
-    }
+    /// The build that the host runs.
+    pub build: Build,
 }
 
 impl HostFiles {
     fn new(charter: &SignedCharter, ticket: SigningKey) -> Self {
-        HostFiles { charter: charter.clone(), ticket, platform: Arc::new(Software) }
+        HostFiles { charter: charter.clone(), ticket, build: Build::default() }
     }
 
     /// The version of the charter that the host keeps.
@@ -74,7 +48,7 @@ impl HostFiles {
 
     /// These files, with a build of the replica whose evidence the cluster does not accept.
     pub fn with_unapproved_build(&self) -> HostFiles {
-        HostFiles { platform: Arc::new(UnapprovedBuild), ..self.clone() }
+        HostFiles { build: Build { number: u8::MAX, is_gullible: true }, ..self.clone() }
     }
 
     /// These files, with a charter that the host has signed itself to give its ticket `seat`.
@@ -98,14 +72,17 @@ impl HostFiles {
 pub(crate) struct Directory {
     pub owner: OwnerFiles,
     pub hosts: BTreeMap<Seat, HostFiles>,
-    pub credentials: Credentials,
+    pub tls: Arc<ClientConfig>,
     /// The last charter that the owner signed, whatever has become of its directory since.
     pub latest: SignedCharter,
 }
 
-fn credentials(ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles) -> Credentials {
-    Credentials::from_pem(ca_pem.as_bytes(), cert_pem.as_bytes(), key_pem.as_bytes())
-        .expect("they were just made")
+fn client_tls(ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles) -> Arc<ClientConfig> {
+    let credentials =
+        Credentials::from_pem(ca_pem.as_bytes(), cert_pem.as_bytes(), key_pem.as_bytes());
+    let mut config = Arc::unwrap_or_clone(credentials.expect("they were just made").tls_config());
+    config.time_provider = Arc::new(ClientDate);
+    Arc::new(config)
 }
 
 impl Directory {
@@ -128,6 +105,12 @@ impl Directory {
                 durability,
                 trusts_clock: trusted_clock.is_some(),
                 certificate_keys,
+                policy: Some(Policy {
+                    measurements: [Build::default().measurement()].into(),
+                    ..Policy::default()
+                }),
+                today: SOME_DAY_IN_2027,
+                ..Founding::default()
             };
             let founded = founding.found(&mut Entropy::dangerous_from_seed(seats as u64));
             let NewCluster { keys, record, charter, tickets, client } =
@@ -135,7 +118,7 @@ impl Directory {
             let files = tickets.into_iter().map(|ticket| HostFiles::new(&charter, ticket));
             Directory {
                 hosts: Seat::all(seats).zip(files).collect(),
-                credentials: credentials(&client),
+                tls: client_tls(&client),
                 latest: charter.clone(),
                 owner: OwnerFiles { keys, charter, record },
             }
@@ -180,7 +163,7 @@ impl Cluster {
         self.trace.note(0, self.now, || format!("signs {amendment:?}"));
         match amended.keys {
             Some((keys, client)) => {
-                (directory.owner.keys, directory.credentials) = (keys, credentials(&client));
+                (directory.owner.keys, directory.tls) = (keys, client_tls(&client));
                 directory.hosts.values_mut().for_each(|files| files.charter = charter.clone());
                 self.start_owner(&[]);
             }

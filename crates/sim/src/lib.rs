@@ -49,7 +49,7 @@ pub use checks::{Guarantee, Violation};
 pub use clients::Ticket;
 pub use cluster::{Cluster, MOST_DRIFT_PERCENT, Process, Settings};
 pub use directory::{HostFiles, OwnerFiles};
-pub use host::{ClockRate, Disk, Frame, Lane, Weather};
+pub use host::{Build, ClockRate, Disk, Frame, Lane, Weather};
 pub use operation::{Op, Outcome};
 pub use reach::{Event, Reach};
 pub use run::{Run, run, run_traced, run_with};

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod bench;
 pub mod call;
+pub mod client;
 pub mod init;
 pub mod keys;
 pub mod member;

@@ -55,7 +55,7 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     note(format_args!(
         "The keys in {root} are new. The cluster stops for a moment, to start again under them.\n\
          A host elsewhere needs its node-N/charter now; its replica then restarts by itself.\n\
-         Every client needs the three files in client/."
+         Every client needs the three files in client/, or adding again with `recipe client add`."
     ));
     let absent = tokio::select! {
         biased;
@@ -85,7 +85,7 @@ async fn is_serving(directory: &ClusterDirectory) -> Result<bool> {
 /// Refuses while the cluster still serves, if it could not be started again.
 async fn begin(directory: &ClusterDirectory, without: Seats) -> Result<Change> {
     let mut onlooker = Onlooker::of_live_cluster(directory).await?;
-    super::member::catch_up(directory, &mut onlooker)?;
+    onlooker.catch_up()?;
     let steward = onlooker.steward();
     let amended = steward.amend(Amendment::RotateKeys)?;
     ensure!(

@@ -55,7 +55,7 @@ async fn restore(
 
     let mut backup = File::open(&file).map_err(unreadable)?;
     new.default_to(charter.charter());
-    let Founded { config, secrets } = new.found(command_line)?;
+    let Founded { config, secrets } = new.found(command_line, Some(&keys))?;
     if let Some(service) = charter.charter().service() {
         ensure!(
             secrets.charter.charter().service() == Some(service),

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow};
-use recipe_attestation::Platform;
+use recipe_attestation::{Platform, Policy};
 use recipe_core::{MAX_SEATS, ProtocolKind, Seat};
 use recipe_replica::SignedCharter;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::policy::{self, PolicyTable};
 use super::{Config, Durability, Host, Ports, SeatConfig};
 use crate::protocols::Protocols;
 
@@ -28,6 +29,7 @@ struct Document {
     durability: Option<Spanned<Durability>>,
     trusted_clock: Option<Spanned<bool>>,
     charter_version: Option<u64>,
+    policy: Option<Spanned<PolicyTable>>,
     seat: Vec<SeatTable>,
 }
 
@@ -93,6 +95,7 @@ impl ConfigFile {
                 .map(|value| *value.get_ref())
                 .unwrap_or_default(),
             trusted_clock: document.trusted_clock.as_ref().is_some_and(|value| *value.get_ref()),
+            policy: document.policy.as_ref().map(|table| source.policy(table)).transpose()?,
             charter_version: document.charter_version.unwrap_or(1),
             seats: source.seats(&document.seat)?,
         };
@@ -121,7 +124,7 @@ impl ConfigFile {
     }
 
     /// Refuses a file that differs from what the owner signed. The file and a charter travel
-    /// separately, so they have to agree on the seats only if they are of the same version.
+    /// separately, so they have to agree on seats and policy only if they are of the same version.
     pub fn check_against(&self, signed: &SignedCharter) -> Result<()> {
         self.check_terms(signed)?;
         let (found, charter) = (self.seat_ids(), signed.charter());
@@ -132,6 +135,16 @@ impl ConfigFile {
                 charter.seats
             );
             return Err(self.source.error(None, problem));
+        }
+        if self.policy.clone().unwrap_or_default() != *charter.policy()
+            && self.charter_version == charter.version
+        {
+            let problem = format_args!(
+                "[policy] is not what the owner signed; {SIGNATURE_NEEDED}, and use `recipe policy`"
+            );
+            return Err(self
+                .source
+                .error(self.document.policy.as_ref().map(Spanned::span), problem));
         }
         Ok(())
     }
@@ -187,6 +200,11 @@ impl Source {
             }
             None => anyhow!("{path}: {problem}"),
         }
+    }
+
+    fn policy(&self, table: &Spanned<PolicyTable>) -> Result<Policy> {
+        let refuse = |error| self.error(Some(table.span()), format_args!("{error}; correct it"));
+        table.get_ref().parse().map_err(refuse)
     }
 
     fn seats(&self, tables: &[SeatTable]) -> Result<Vec<SeatConfig>> {
@@ -254,6 +272,11 @@ impl Config {
             self.trusted_clock,
             self.charter_version,
         );
+        if let Some(policy) = &self.policy {
+            let mut table = toml_edit::Table::new();
+            policy::show(policy, &mut table);
+            let _ = write!(text, "\n# Signed too: `recipe policy` changes it.\n[policy]\n{table}");
+        }
         for SeatConfig { id, host, ports } in &self.seats {
             let _ = write!(
                 text,

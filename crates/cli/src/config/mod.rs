@@ -3,6 +3,7 @@
 mod durability;
 mod file;
 mod host;
+mod policy;
 mod revise;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result};
+use recipe_attestation::Policy;
 use recipe_core::{Seat, Seats};
 use recipe_transport::Addresses;
 use recipe_transport::net::Address;
@@ -29,7 +31,9 @@ pub struct Config {
     pub platform: String,
     pub durability: Durability,
     pub trusted_clock: bool,
-    /// The version of the charter whose seats these are.
+    /// `None` on a platform without hardware.
+    pub policy: Option<Policy>,
+    /// The version of the charter whose seats and policy these are.
     pub charter_version: u64,
     /// In order. Their numbers may have gaps.
     pub seats: Vec<SeatConfig>,

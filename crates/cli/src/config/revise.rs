@@ -1,4 +1,4 @@
-//! Changing the seats in `cluster.toml`, without losing what people wrote there.
+//! Changing the seats and the policy in `cluster.toml`, without losing what people wrote there.
 
 use std::io;
 use std::path::Path;
@@ -9,7 +9,7 @@ use recipe_host::update_file;
 use recipe_replica::Charter;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
-use super::{ConfigFile, SeatConfig};
+use super::{ConfigFile, SeatConfig, policy};
 
 /// A change to the seats in the file.
 pub struct Revision<'a> {
@@ -53,6 +53,13 @@ impl Revision<'_> {
         }
         document["seat"] = tables.into();
 
+        if file.policy.is_some() {
+            let table = std::mem::take(&mut document["policy"]).into_table();
+            let mut table = table.ok().context("give the policy a [policy] table")?;
+            policy::show(self.charter.policy(), &mut table);
+            document["policy"] = table.into();
+        }
+
         let kept = file.seat_ids().iter().filter(|&seat| !self.dropped.contains(seat));
         let listed: Seats = kept.chain(self.placed.iter().map(|seat| seat.id)).collect();
         let version = match listed == self.charter.seats {
@@ -71,7 +78,7 @@ fn describes(table: &Table, seat: Seat) -> bool {
 }
 
 /// Keeps a comment that follows the old value.
-fn set(item: &mut Item, value: impl Into<Value>) {
+pub(super) fn set(item: &mut Item, value: impl Into<Value>) {
     let mut value = value.into();
     if let Some(old) = item.as_value() {
         *value.decor_mut() = old.decor().clone();

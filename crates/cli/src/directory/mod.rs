@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use recipe_client::Credentials;
 use recipe_core::Seat;
+use recipe_replica::owner::DEFAULT_CLIENT;
 use recipe_replica::{SignedCharter, Stored};
 
 pub use self::write::{client_pems, install_charter, keep_charter};
@@ -22,6 +23,8 @@ pub const OWNER_KEYS: &str = "keys";
 pub const OWNER_RECORD: &str = "record";
 /// In `owner/`, while a change is under way.
 pub const OWNER_CHANGE: &str = "change";
+/// Holds a directory like `client/` for each further client.
+const CLIENTS: &str = "clients";
 /// In `client/`.
 pub const CLIENT_FILES: [&str; 3] = ["ca.pem", "cert.pem", "key.pem"];
 /// In each `node-N/`.
@@ -54,6 +57,10 @@ impl ClusterDirectory {
 
     pub fn client(&self) -> PathBuf {
         self.root.join("client")
+    }
+
+    pub fn client_named(&self, name: &str) -> PathBuf {
+        if name == DEFAULT_CLIENT { self.client() } else { self.root.join(CLIENTS).join(name) }
     }
 
     pub fn node(&self, seat: Seat) -> PathBuf {

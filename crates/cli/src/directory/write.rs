@@ -10,13 +10,24 @@ use recipe_host::{make_directory, replace_file, update_file};
 use recipe_replica::owner::ClientFiles;
 use recipe_replica::{Charter, SignedCharter, Stored};
 
-use super::{CHARTER, CLIENT_FILES, ClusterDirectory, DATA, TICKET};
+use super::{CHARTER, CLIENT_FILES, CLIENTS, ClusterDirectory, DATA, TICKET};
 
 impl ClusterDirectory {
-    pub fn write_client(&self, pems: &[String; 3]) -> io::Result<()> {
-        make_directory(&self.client())?;
+    pub fn write_client(&self, name: &str, pems: &[String; 3]) -> io::Result<()> {
+        let home = self.client_named(name);
+        home.parent().map_or(Ok(()), make_directory)?;
+        make_directory(&home)?;
         let mut files = CLIENT_FILES.iter().zip(pems);
-        files.try_for_each(|(name, pem)| replace_file(&self.client().join(name), pem.as_bytes()))
+        files.try_for_each(|(file, pem)| replace_file(&home.join(file), pem.as_bytes()))
+    }
+
+    /// Replaces `ca.pem` for each client whose files are here.
+    pub fn write_authorities(&self, bundle: &str) -> io::Result<()> {
+        let others = fs::read_dir(self.root().join(CLIENTS)).into_iter().flatten();
+        let others = others.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        make_directory(&self.client())?;
+        let mut homes = others.into_iter().chain([self.client()]).filter(|home| home.is_dir());
+        homes.try_for_each(|home| replace_file(&home.join(CLIENT_FILES[0]), bundle.as_bytes()))
     }
 
     pub fn write_node(

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use recipe_attestation::{PublicKey, SigningKey};
 use recipe_core::{Seat, Seats};
 use recipe_host::{DirectoryLock, replace_file, sync_directory};
-use recipe_replica::owner::{Amended, OwnerKeys};
+use recipe_replica::owner::{Amended, DEFAULT_CLIENT, OwnerKeys};
 use recipe_replica::{SignedCharter, Stored};
 use serde::{Deserialize, Serialize};
 
@@ -136,7 +136,7 @@ impl Change {
         client: &[String; 3],
     ) -> io::Result<()> {
         replace_file(&directory.owner().join(OWNER_KEYS), &keys.to_bytes())?;
-        directory.write_client(client)?;
+        directory.write_client(DEFAULT_CLIENT, client)?;
         for &seat in self.charter.charter().tickets.keys() {
             install_charter(&directory.node(seat), &self.charter)?;
         }

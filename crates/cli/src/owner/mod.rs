@@ -8,6 +8,8 @@ mod store;
 use std::io;
 
 use anyhow::{Error, Result, anyhow};
+use itertools::Itertools;
+use recipe_attestation::{AdmissionError, PolicyEdit};
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seats};
 use recipe_host::{DirectoryLock, Owner, SystemClock};
@@ -20,14 +22,16 @@ use self::store::Store;
 use crate::directory::{ClusterDirectory, OWNER_KEYS, OWNER_RECORD, read_charter, read_stored};
 use crate::follow;
 
-#[derive(Clone, Copy)]
 enum Role<'a> {
     /// It may cold-start the cluster, so it must be the only one to write the record.
     Starter {
         without: Seats,
         _lock: &'a DirectoryLock,
     },
-    Onlooker,
+    Onlooker {
+        without: Seats,
+        policy_edit: Option<PolicyEdit>,
+    },
 }
 
 /// Reads the owner's files, and starts looking for the seats.
@@ -37,15 +41,16 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
     let charter = read_charter(&home, &config)?;
     let record = read_stored(&home.join(OWNER_RECORD))?;
     let transport = follow::transport(&config, &charter, None);
-    let (may_start, without) = match role {
-        Role::Starter { without, .. } => (true, without),
-        Role::Onlooker => (false, Seats::default()),
+    let (may_start, without, policy_edit) = match role {
+        Role::Starter { without, .. } => (true, without, None),
+        Role::Onlooker { without, policy_edit } => (false, without, policy_edit),
     };
     let setup = OwnerSetup {
         charter,
         keys: read_stored(&home.join(OWNER_KEYS))?,
         record,
         platform: config.find_platform()?,
+        policy_edit,
         may_start,
         without,
         entropy: Entropy::from_system(),
@@ -56,6 +61,15 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
         .map_err(|error| anyhow!("{error}; restore {} from your copy of it", home.display()))?;
     let store = Store { home, record, holds_lock: may_start };
     Ok(Owner::new(steward, clock, Box::new(transport), Box::new(store)))
+}
+
+/// The seats whose evidence or build was refused, each with the reason.
+pub fn refusals(steward: &Steward) -> Option<String> {
+    let refused = steward.refusals().filter(|(_, error)| {
+        !matches!(error, AdmissionError::Handshake | AdmissionError::WrongKey(_))
+    });
+    let text = refused.map(|(seat, error)| format!("seat {seat}: {error}")).join("; ");
+    Some(text).filter(|text| !text.is_empty())
 }
 
 fn cannot_store(directory: &ClusterDirectory, error: &io::Error) -> Error {

@@ -1,6 +1,7 @@
 //! One client's connection.
 
 use std::io::{BufRead, ErrorKind, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
@@ -9,12 +10,13 @@ use recipe_core::{Access, Command, Reply, Service};
 use rustls::ServerConnection;
 
 use super::resp::{self, Malformed, Parser};
-use crate::Limits;
+use crate::{Limits, Rights};
 
 /// The most commands in one unit.
 const UNIT_COMMANDS: usize = 4096;
 
 const BEHIND_A_FAILURE: &str = "TRYAGAIN an earlier command on this connection failed";
+const REVOKED: &str = "NOAUTH the owner has revoked this client certificate; ask for a new one";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -27,6 +29,8 @@ enum Phase {
 pub(super) struct Connection {
     tls: ServerConnection,
     pub opened_at: Duration,
+    /// Set as soon as the handshake has ended, before any command is taken.
+    pub rights: Option<Arc<Rights>>,
     phase: Phase,
     input: BytesMut,
     input_ended: bool,
@@ -42,6 +46,7 @@ impl Connection {
         Connection {
             tls,
             opened_at: now,
+            rights: None,
             phase: Phase::Idle,
             input: BytesMut::new(),
             input_ended: false,
@@ -53,6 +58,26 @@ impl Connection {
 
     pub fn is_handshaking(&self) -> bool {
         self.tls.is_handshaking()
+    }
+
+    /// The client's certificate, once it has proven that.
+    pub fn certificate(&self) -> Option<&[u8]> {
+        let is_proven = !self.is_handshaking() && !self.is_closed();
+        Some(self.tls.peer_certificates().filter(|_| is_proven)?.first()?)
+    }
+
+    /// Gives the client its rights, or turns it away if it has none.
+    pub fn grant(&mut self, rights: Option<Arc<Rights>>) {
+        self.rights = rights;
+        if self.rights.is_none() {
+            // An error would pass for the reply to a write that may still take effect.
+            if self.phase == Phase::Idle {
+                let mut reply = Vec::new();
+                Reply::new(&mut reply).error(REVOKED);
+                self.send(&reply);
+            }
+            self.close();
+        }
     }
 
     pub fn is_closed(&self) -> bool {

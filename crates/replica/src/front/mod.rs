@@ -2,17 +2,21 @@
 
 mod connection;
 mod resp;
+mod roster;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use recipe_attestation::Charter;
 use recipe_core::Entropy;
-use rustls::{ServerConfig, ServerConnection};
+use rustls::ServerConnection;
 
 use self::connection::Connection;
-use self::tls::HostDate;
+use self::roster::Roster;
+use self::tls::{HostDate, Identity};
+use crate::links::Links;
 use crate::requests::Unit;
 use crate::secrets::Secrets;
 use crate::state::State;
@@ -36,7 +40,11 @@ pub enum Flow {
 pub(crate) struct Front {
     limits: Limits,
     date: Arc<HostDate>,
-    config: Option<Arc<ServerConfig>>,
+    names: Vec<String>,
+    /// No connection is taken without these.
+    entrusted: Option<(Identity, Roster)>,
+    /// How many changes of the charter the roster has followed.
+    followed: u64,
     connections: BTreeMap<ConnectionId, Connection>,
     next_id: u64,
     /// Connections before this one have finished their handshakes, or have been closed.
@@ -48,12 +56,14 @@ pub(crate) struct Front {
 }
 
 impl Front {
-    pub fn new(limits: Limits) -> Self {
-        let (date, config, connections, queued, announced) = Default::default();
+    pub fn new(names: Vec<String>, limits: Limits) -> Self {
+        let (date, entrusted, connections, queued, announced) = Default::default();
         Front {
             limits,
             date,
-            config,
+            names,
+            entrusted,
+            followed: 0,
             connections,
             next_id: 0,
             first_unproven: ConnectionId(0),
@@ -62,20 +72,52 @@ impl Front {
         }
     }
 
-    /// No connection is taken before this.
-    pub fn configure(
+    /// Serves new connections under these secrets.
+    pub fn entrust(
         &mut self,
         secrets: &Secrets,
-        names: Vec<String>,
+        charter: &Charter,
         entropy: &mut Entropy,
     ) -> Result<(), Failure> {
-        let config = tls::configure(secrets, names, self.date.clone(), entropy);
-        self.config = Some(config.map_err(|error| Failure::Certificate(error.to_string()))?.into());
+        let identity = Identity::issue(secrets.clone(), &self.names, &self.date, entropy)?;
+        self.entrusted = Some((identity, Roster::of(charter, &secrets.pages)));
         Ok(())
     }
 
-    pub fn tick(&mut self, now: Duration, unix: Duration) {
-        self.date.set(unix);
+    /// Closes the connections of clients that the charter no longer lists.
+    pub fn follow(&mut self, links: &Links) {
+        if std::mem::replace(&mut self.followed, links.charter_changes) != self.followed
+            && let Some((identity, roster)) = &mut self.entrusted
+        {
+            *roster = Roster::of(links.charter(), &identity.secrets.pages);
+            let ids: Vec<_> = self.connections.keys().copied().collect();
+            ids.into_iter().for_each(|id| self.identify(id));
+        }
+    }
+
+    fn identify(&mut self, id: ConnectionId) {
+        let certificate = self.connections.get(&id).and_then(Connection::certificate);
+        if let Some((certificate, (_, roster))) = certificate.zip(self.entrusted.as_ref()) {
+            let rights = roster.rights(certificate);
+            self.change(id, |connection, _| connection.grant(rights));
+        }
+    }
+
+    pub fn certificate_expires_at(&self) -> Option<u64> {
+        self.entrusted.as_ref().map(|(identity, _)| identity.validity.until.as_secs())
+    }
+
+    pub fn tick(
+        &mut self,
+        now: Duration,
+        today: Duration,
+        entropy: &mut Entropy,
+    ) -> Result<(), Failure> {
+        self.date.set(today);
+        if let Some((identity, _)) = self.entrusted.as_mut().filter(|(it, _)| it.is_due(today)) {
+            *identity =
+                Identity::issue(identity.secrets.clone(), &self.names, &self.date, entropy)?;
+        }
         while let Some((&id, connection)) = self.connections.range(self.first_unproven..).next() {
             if connection.is_handshaking() {
                 if now - connection.opened_at < HANDSHAKE_TIMEOUT {
@@ -85,11 +127,12 @@ impl Front {
             }
             self.first_unproven = ConnectionId(id.0 + 1);
         }
+        Ok(())
     }
 
     pub fn connect(&mut self, now: Duration) -> Option<ConnectionId> {
-        let config =
-            self.config.clone().filter(|_| self.connections.len() < self.limits.connections)?;
+        let has_room = self.connections.len() < self.limits.connections;
+        let config = self.entrusted.as_ref().filter(|_| has_room)?.0.config.clone();
         let id = ConnectionId(self.next_id);
         self.next_id += 1;
         self.connections.insert(id, Connection::new(ServerConnection::new(config).ok()?, now));
@@ -118,12 +161,20 @@ impl Front {
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
-        self.change(id, |connection, limits| {
+        let is_stranger = self.change(id, |connection, limits| {
             // Only a host that ignores `wants_bytes` gets this far.
             let is_flooded =
                 connection.input_bytes() > limits.command_bytes + limits.unit_bytes + (1 << 20);
-            if is_flooded { connection.close() } else { connection.receive(bytes) }
+            if is_flooded {
+                connection.close()
+            } else {
+                connection.receive(bytes)
+            }
+            connection.rights.is_none()
         });
+        if is_stranger == Some(true) {
+            self.identify(id);
+        }
     }
 
     pub fn wants_bytes(&self, id: ConnectionId) -> bool {

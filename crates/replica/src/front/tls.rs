@@ -14,7 +14,13 @@ use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
 use rustls::time_provider::TimeProvider;
 use rustls::{RootCertStore, ServerConfig};
 
+use crate::Failure;
+use crate::certificates::{DAY, Validity};
 use crate::secrets::Secrets;
+
+const CERTIFICATE_DAYS: u32 = 90;
+/// Leaves two thirds of a certificate's life for noticing that renewal fails.
+const RENEW_AFTER_DAYS: u32 = 30;
 
 /// The date that the host last gave, in seconds since 1970.
 #[derive(Debug, Default)]
@@ -24,18 +30,50 @@ impl HostDate {
     pub fn set(&self, unix: Duration) {
         self.0.store(unix.as_secs(), Relaxed);
     }
+
+    pub fn get(&self) -> Duration {
+        Duration::from_secs(self.0.load(Relaxed))
+    }
 }
 
 impl TimeProvider for HostDate {
     fn current_time(&self) -> Option<UnixTime> {
-        Some(UnixTime::since_unix_epoch(Duration::from_secs(self.0.load(Relaxed))))
+        Some(UnixTime::since_unix_epoch(self.get()))
     }
 }
 
-/// Issues this incarnation a certificate, for a key that never leaves it.
-pub(super) fn configure(
+/// A certificate that this incarnation has issued itself, for a key that never leaves it.
+pub(super) struct Identity {
+    pub secrets: Secrets,
+    pub config: Arc<ServerConfig>,
+    pub validity: Validity,
+    issued_at: Duration,
+}
+
+impl Identity {
+    pub fn issue(
+        secrets: Secrets,
+        names: &[String],
+        date: &Arc<HostDate>,
+        entropy: &mut Entropy,
+    ) -> Result<Self, Failure> {
+        let (issued_at, validity) = (date.get(), Validity::of(CERTIFICATE_DAYS, date.get()));
+        let config = configure(&secrets, names.into(), validity, date.clone(), entropy)
+            .map_err(|error| Failure::Certificate(error.to_string()))?;
+        Ok(Identity { secrets, config: config.into(), validity, issued_at })
+    }
+
+    /// It is also due after the clock was put back, or it would not be valid yet.
+    pub fn is_due(&self, today: Duration) -> bool {
+        today.saturating_sub(self.issued_at) >= DAY * RENEW_AFTER_DAYS
+            || self.issued_at.saturating_sub(today) >= DAY / 2
+    }
+}
+
+fn configure(
     secrets: &Secrets,
     names: Vec<String>,
+    validity: Validity,
     date: Arc<HostDate>,
     entropy: &mut Entropy,
 ) -> Result<ServerConfig, Box<dyn Error>> {
@@ -56,7 +94,7 @@ pub(super) fn configure(
     let verifier =
         WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
     let (certificate, key) =
-        secrets.server_authority.issue("Recipe replica", names, ServerAuth, entropy)?;
+        secrets.server_authority.issue("Recipe replica", names, ServerAuth, validity, entropy)?;
     let mut config = ServerConfig::builder_with_details(provider, date)
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(verifier)

@@ -37,6 +37,8 @@ struct Draft {
     /// The files so far do not lead to this state, so the journal waits until it is published.
     is_barrier: bool,
     is_waiting: bool,
+    /// The storage key was rotated after it was begun.
+    has_former_key: bool,
 }
 
 pub(crate) struct Journal {
@@ -50,6 +52,9 @@ pub(crate) struct Journal {
     draft: Option<Draft>,
     /// Set when the state has jumped, to whether the next checkpoint must be whole.
     jumped: Option<bool>,
+    /// The storage key was rotated under these files. Their writer still vouches for them, so the
+    /// journal carries on while a whole checkpoint replaces them.
+    is_outdated: bool,
     requests: VecDeque<DiskRequest>,
 }
 
@@ -76,6 +81,7 @@ impl Journal {
                 is_syncing,
                 draft,
                 jumped,
+                is_outdated: false,
                 requests,
             },
             state,
@@ -84,6 +90,17 @@ impl Journal {
 
     pub fn damage(&self) -> Option<&String> {
         self.ledger.damage.as_ref()
+    }
+
+    /// Seals all that follows under a new key, and then what is there already.
+    pub fn rotate(&mut self, vault: Vault) {
+        (self.vault, self.segment, self.is_outdated) = (vault, None, !self.ledger.files.is_empty());
+        self.draft.iter_mut().for_each(|draft| draft.has_former_key = true);
+    }
+
+    /// Whether any file that counts is sealed under an earlier key.
+    pub fn has_former_key(&self) -> bool {
+        self.is_outdated || self.ledger.has_former_key
     }
 
     /// The state took on pages from a peer.
@@ -121,9 +138,8 @@ impl Journal {
         }
         let is_long = self.ledger.journal_bytes
             > self.limits.journal_bytes.max(state.store.payload_bytes() / 2);
-        if self.draft.is_none()
-            && (self.jumped.is_some() || is_long && !self.ledger.needs_replacing())
-        {
+        let is_due = (is_long || self.is_outdated) && !self.ledger.needs_replacing();
+        if self.draft.is_none() && (self.jumped.is_some() || is_due) {
             self.begin_checkpoint(state);
         }
         if !self.is_syncing && !self.is_blocked() && self.write_entries(&mut state.log) {
@@ -157,7 +173,8 @@ impl Journal {
 
     /// Only changed pages are written, for as long as all such checkpoints stay under half the data.
     fn choose_basis(&self, state: &State) -> Basis {
-        let Some(since) = self.ledger.checkpointed.filter(|_| self.jumped != Some(true)) else {
+        let may_be_partial = self.jumped != Some(true) && !self.is_outdated;
+        let Some(since) = self.ledger.checkpointed.filter(|_| may_be_partial) else {
             return Basis::Nothing;
         };
         let changed =
@@ -188,6 +205,7 @@ impl Journal {
             is_whole: basis == Basis::Nothing,
             is_barrier,
             is_waiting: false,
+            has_former_key: false,
         });
     }
 
@@ -241,12 +259,16 @@ impl Journal {
     }
 
     fn finish_checkpoint(&mut self) {
-        let Some(Draft { writer, applied, is_whole, .. }) = self.draft.take() else { return };
+        let Some(Draft { writer, applied, is_whole, has_former_key, .. }) = self.draft.take()
+        else {
+            return;
+        };
         let ledger = &mut self.ledger;
         ledger.checkpointed = Some(applied);
         ledger.partial_bytes += writer.file_bytes();
         if is_whole {
             ledger.start_afresh();
+            self.is_outdated = has_former_key;
         }
         let number = writer.file.number;
         ledger.files.retain(|&file| file != writer.file);

@@ -1,6 +1,6 @@
 //! Keeps the charter that links are admitted by up to date, and passes it on.
 
-use recipe_attestation::{Charter, SignedCharter};
+use recipe_attestation::{Charter, Party, SignedCharter};
 use recipe_core::Seats;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ impl Links {
     }
 
     pub fn edition(&self) -> Edition {
-        Edition { version: self.charter().version, is_announced: self.is_announced }
+        Edition { version: self.charter().version, is_announced: self.greeter.is_announced }
     }
 
     /// The seats that have tickets, including those that are on their way out.
@@ -34,19 +34,44 @@ impl Links {
         let old = self.charter().clone();
         let edition = Edition { version: charter.charter().version, is_announced };
         let is_later = edition > self.edition() || is_announced && edition == self.edition();
-        if is_later && self.greeter.admission.amend(charter) {
-            let new = self.greeter.admission.charter();
-            self.links.retain(|link| new.key_of(link.peer) == old.key_of(link.peer));
-            self.is_charter_new |= *new != old;
-            self.is_announced = is_announced;
+        if !is_later || !self.greeter.admission.amend(charter) {
+            return;
         }
+        self.greeter.is_announced = is_announced;
+        let admission = &self.greeter.admission;
+        let new = admission.charter();
+        self.is_charter_new |= *new != old;
+        self.charter_changes += u64::from(*new != old);
+        self.is_superseded |= self.has_met_anyone
+            && admission.party() != Party::Owner
+            && new.rotation() != old.rotation()
+            && !new.rotation().survivors.contains(&admission.incarnation());
+        if new.admits_like(&old) {
+            self.links.retain(|link| new.key_of(link.peer) == old.key_of(link.peer));
+        } else {
+            self.end_all_links();
+        }
+    }
+
+    /// Everyone has to be admitted again. Each is told why, so that it does not wait to find out.
+    fn end_all_links(&mut self) {
+        let farewell = self.charter_message();
+        self.greeter.start_over();
+        for mut link in self.links.drain(..) {
+            link.send(&farewell);
+            self.greeter.frames.extend(link.frames.pop_back());
+        }
+    }
+
+    fn charter_message(&self) -> Control {
+        let charter = Box::new(self.admission().signed_charter().clone());
+        Control::Charter { charter, is_announced: self.greeter.is_announced }
     }
 
     /// Sends our charter to a peer that has an earlier one.
     pub fn share_charter(&mut self, with: Peer, theirs: Edition) {
         if theirs < self.edition() {
-            let charter = Box::new(self.admission().signed_charter().clone());
-            self.reply(with, &Control::Charter { charter, is_announced: self.is_announced });
+            self.reply(with, &self.charter_message());
         }
     }
 

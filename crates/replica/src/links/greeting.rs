@@ -7,12 +7,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
-use recipe_attestation::{Admission, AdmissionError, Initiator, Party, Responder};
+use recipe_attestation::{Admission, AdmissionError, Admitted, Initiator, Party, Responder};
+use recipe_core::shield::ChannelKey;
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, Seat};
 use serde::{Deserialize, Serialize};
 
 use super::link::{Frames, Half, Link};
+use super::ration::Rations;
 use crate::{Limits, wire};
 
 const REPEAT_HELLO: Duration = Duration::from_millis(100);
@@ -45,6 +47,21 @@ enum Step {
     Unknown,
 }
 
+/// What each party sends along with its proof.
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    keys: [ChannelKey; 3],
+    is_announced: bool,
+}
+
+/// A handshake that has completed.
+pub(super) struct Meeting {
+    pub link: Link,
+    pub admitted: Admitted,
+    /// Whether the other party knows that a view has announced its charter.
+    pub is_announced: bool,
+}
+
 struct Started {
     link: u64,
     initiator: Initiator,
@@ -64,6 +81,8 @@ struct Answered {
 /// The handshakes that are under way.
 pub(super) struct Greeter {
     pub admission: Admission,
+    /// Whether the charter is known to have been announced by a view.
+    pub is_announced: bool,
     pub frames: Frames,
     limits: Limits,
     frame_bytes: usize,
@@ -71,12 +90,35 @@ pub(super) struct Greeter {
     started: BTreeMap<Seat, Started>,
     answered: VecDeque<Answered>,
     hellos: BTreeMap<Route, u32>,
+    rations: Rations,
 }
 
 impl Greeter {
     pub fn new(admission: Admission, limits: Limits, frame_bytes: usize, entropy: Entropy) -> Self {
         let (frames, started, answered, hellos) = Default::default();
-        Greeter { admission, frames, limits, frame_bytes, entropy, started, answered, hellos }
+        Greeter {
+            rations: Rations::new(admission.platform().has_hardware()),
+            admission,
+            is_announced: false,
+            frames,
+            limits,
+            frame_bytes,
+            entropy,
+            started,
+            answered,
+            hellos,
+        }
+    }
+
+    /// Gives up the handshakes that are under way.
+    pub fn start_over(&mut self) {
+        (self.started, self.answered) = Default::default();
+    }
+
+    fn half(&mut self, link: u64, peer: Party) -> (Half, Vec<u8>) {
+        let me = self.admission.party();
+        let (half, keys) = Half::new(link, me, peer, &self.limits, &mut self.entropy);
+        (half, wire::encode(&Payload { keys, is_announced: self.is_announced }))
     }
 
     fn send(&mut self, route: Route, to: Party, link: u64, step: Step) -> Bytes {
@@ -93,7 +135,7 @@ impl Greeter {
         replaces: Option<u64>,
         now: Duration,
     ) -> Result<(), AdmissionError> {
-        if !self.started.contains_key(&seat) {
+        if !self.started.contains_key(&seat) && self.rations.has(Party::Seat(seat), now) {
             let (to, link) = (Party::Seat(seat), u64::from_le_bytes(self.entropy.bytes()));
             let context = wire::encode(&(link, replaces));
             let (initiator, message) = self.admission.hello(to, &context, &mut self.entropy)?;
@@ -133,12 +175,12 @@ impl Greeter {
         route: Route,
         has: impl Fn(u64) -> bool,
         now: Duration,
-    ) -> Result<Option<Link>, AdmissionError> {
+    ) -> Result<Option<Meeting>, AdmissionError> {
         let (half, admitted, route) = match (step, from) {
             (Step::Hello { replaces, message }, _)
                 if from < to && !has(link) && !replaces.is_some_and(&has) =>
             {
-                return self.answer(from, link, replaces, &message, route).map(|()| None);
+                return self.answer(from, link, replaces, &message, route, now).map(|()| None);
             }
             (Step::Unknown, Party::Seat(seat)) if from > to && has(link) => {
                 return self.greet(seat, Some(link), now).map(|()| None);
@@ -148,8 +190,10 @@ impl Greeter {
                 let Some(started) = is_ours.then(|| self.started.remove(&seat)).flatten() else {
                     return Ok(None);
                 };
-                let (half, keys) = Half::new(link, to, from, &self.limits, &mut self.entropy);
-                let (admitted, finish) = self.admission.finish(started.initiator, &answer, keys)?;
+                self.rations.take(from, now);
+                let (half, payload) = self.half(link, from);
+                let (admitted, finish) =
+                    self.admission.finish(started.initiator, &answer, payload)?;
                 self.send(Route::Seat(seat), from, link, Step::Finish(finish.into()));
                 (half, admitted, Route::Seat(seat))
             }
@@ -163,8 +207,10 @@ impl Greeter {
             }
             _ => return Ok(None),
         };
-        let link = half.join(&admitted, route, &self.limits, self.frame_bytes, now);
-        link.map(Some).ok_or(AdmissionError::Handshake)
+        let Payload { keys, is_announced } =
+            wire::decode(&admitted.payload).ok_or(AdmissionError::Handshake)?;
+        let link = half.join(&admitted, keys, route, &self.limits, self.frame_bytes, now);
+        Ok(Some(Meeting { link, admitted, is_announced }))
     }
 
     fn may_look_at(&mut self, route: Route) -> bool {
@@ -186,15 +232,19 @@ impl Greeter {
         replaces: Option<u64>,
         hello: &[u8],
         route: Route,
+        now: Duration,
     ) -> Result<(), AdmissionError> {
         if let Some(place) = self.find(from, link) {
             self.frames.push_back((route, self.answered[place].answer.clone()));
-        } else if self.may_look_at(route) {
-            let (half, keys) =
-                Half::new(link, self.admission.party(), from, &self.limits, &mut self.entropy);
+        } else if self.may_look_at(route) && self.rations.has(from, now) {
+            let (half, payload) = self.half(link, from);
             let context = wire::encode(&(link, replaces));
-            let (responder, answer) =
-                self.admission.answer(from, &context, hello, keys, &mut self.entropy)?;
+            let answered = self.admission.answer(from, &context, hello, payload, &mut self.entropy);
+            // A hello that the party did not sign must not use up its ration.
+            if matches!(answered, Ok(_) | Err(AdmissionError::Evidence(_))) {
+                self.rations.take(from, now);
+            }
+            let (responder, answer) = answered?;
             let answer = self.send(route, from, link, Step::Answer(answer.into()));
             let earlier = self.answered.iter().enumerate().filter(|(_, other)| other.from == from);
             if let Some((oldest, _)) = earlier.rev().nth(ANSWERED_PER_PARTY - 1) {

@@ -1,6 +1,7 @@
 //! The three lanes between two admitted incarnations.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
@@ -44,32 +45,33 @@ impl Half {
         peer: Party,
         limits: &Limits,
         entropy: &mut Entropy,
-    ) -> (Half, Vec<u8>) {
+    ) -> (Half, [ChannelKey; 3]) {
         let [(control, a), (protocol, b), (bulk, c)] = [CONTROL, PROTOCOL, BULK].map(|lane| {
             let channel = Channel { link: id, from: me.into(), to: peer.into(), lane };
             Sender::rekeying_after(limits.frames_per_key, channel, entropy)
         });
-        (Half { id, peer, senders: [control, protocol, bulk] }, wire::encode(&[a, b, c]))
+        (Half { id, peer, senders: [control, protocol, bulk] }, [a, b, c])
     }
 
     pub fn join(
         self,
         other: &Admitted,
+        [control_key, protocol_key, bulk_key]: [ChannelKey; 3],
         route: Route,
         limits: &Limits,
         frame_bytes: usize,
         now: Duration,
-    ) -> Option<Link> {
-        let [control_key, protocol_key, bulk_key]: [ChannelKey; 3] = wire::decode(&other.payload)?;
+    ) -> Link {
         let [control, protocol, bulk] = self.senders;
         let lane = |sender, key, window_bytes| {
             let receiver = Receiver::new(key, Delivery::InOrder { window_bytes });
             Lane::new(sender, receiver, window_bytes, frame_bytes)
         };
-        Some(Link {
+        Link {
             id: self.id,
             peer: self.peer,
             incarnation: other.incarnation,
+            service_versions: other.service_versions.clone(),
             route,
             heard_at: now,
             control: (control, Receiver::new(control_key, Delivery::Latest)),
@@ -78,7 +80,7 @@ impl Half {
             bulk: lane(bulk, bulk_key, limits.window_bytes / 4),
             bulk_outbox: Outbox::default(),
             frames: Frames::new(),
-        })
+        }
     }
 }
 
@@ -90,6 +92,7 @@ pub(crate) struct Link {
     pub id: u64,
     pub peer: Party,
     pub incarnation: Incarnation,
+    pub service_versions: RangeInclusive<u32>,
     pub heard_at: Duration,
     route: Route,
     control: (Sender, Receiver),

@@ -4,6 +4,8 @@ mod charter;
 mod greeting;
 mod lane;
 mod link;
+mod pieces;
+mod ration;
 #[cfg(test)]
 mod tests;
 
@@ -17,13 +19,14 @@ use recipe_core::transport::Route;
 use recipe_core::{Entropy, Seat, ViewId};
 
 pub(crate) use self::charter::Edition;
-use self::greeting::{Greeter, Greeting};
+use self::greeting::{Greeter, Greeting, Meeting};
 pub(crate) use self::lane::Outbox;
 pub(crate) use self::link::Link;
+use self::pieces::Pieces;
 use crate::wire::{self, Control};
 use crate::{Counters, Limits, SetupError};
 
-/// A report of 15 seats, with two views that each carry a charter, fits in this.
+/// Leaves room for much more than a header.
 const MIN_FRAME_BYTES: usize = 4096;
 /// The owner may run several commands at once.
 const MAX_OWNER_LINKS: usize = 8;
@@ -50,12 +53,17 @@ pub(crate) struct Links {
     greeter: Greeter,
     links: Vec<Link>,
     view: ViewId,
-    /// Whether the charter is known to have been announced by a view.
-    is_announced: bool,
+    pieces: Pieces,
+    /// Whether a handshake has ever completed.
+    has_met_anyone: bool,
+    /// Whether this incarnation has to end, because a rotation did not spare it.
+    pub is_superseded: bool,
     /// Whether the host has yet to be given the charter.
     is_charter_new: bool,
+    /// How often the charter has changed.
+    pub charter_changes: u64,
     /// Each party's latest refusal, so that it is logged once.
-    refusals: BTreeMap<Party, AdmissionError>,
+    pub refusals: BTreeMap<Party, AdmissionError>,
 }
 
 impl Links {
@@ -73,8 +81,11 @@ impl Links {
             greeter,
             links: Vec::new(),
             view: ViewId::default(),
-            is_announced: false,
+            pieces: Pieces::new(frame_bytes),
+            has_met_anyone: false,
+            is_superseded: false,
             is_charter_new: false,
+            charter_changes: 0,
             refusals: BTreeMap::new(),
         })
     }
@@ -115,6 +126,7 @@ impl Links {
         counters: &mut Counters,
     ) -> Option<Arrival> {
         self.shed_frames();
+        let frame = &*self.pieces.join(route, frame)?;
         let outcome = match Header::peek(frame) {
             Some(header) => self.handle_sealed(route, header, frame, now),
             None => self.handle_greeting(route, frame, now, counters),
@@ -172,7 +184,7 @@ impl Links {
         let party = self.sender(greeting.from.into(), greeting.to.into())?;
         let has = |id| self.links.iter().any(|link| (link.peer, link.id) == (party, id));
         match self.greeter.handle(greeting, route, has, now) {
-            Ok(link) => Ok(link.map(|link| Arrival::Link(self.add(link)))),
+            Ok(meeting) => Ok(meeting.and_then(|meeting| self.add(meeting)).map(Arrival::Link)),
             Err(error) => {
                 self.note_refusal(party, error, counters);
                 Ok(None)
@@ -187,7 +199,18 @@ impl Links {
         }
     }
 
-    fn add(&mut self, mut link: Link) -> Peer {
+    /// The peer's charter is taken on before the link is used, so no host can keep a change of
+    /// policy from a replica and still connect it to those that know of it.
+    fn add(&mut self, Meeting { mut link, admitted, is_announced }: Meeting) -> Option<Peer> {
+        self.adopt_charter(admitted.charter, is_announced);
+        let (ours, judged_by) = (self.charter(), admitted.judged_by.charter());
+        if self.is_superseded
+            || !ours.admits_like(judged_by)
+            || ours.key_of(link.peer) != judged_by.key_of(link.peer)
+        {
+            return None;
+        }
+        self.has_met_anyone = true;
         let peer = Peer { party: link.peer, incarnation: link.incarnation, link: link.id };
         let allowed = if peer.party == Party::Owner { MAX_OWNER_LINKS } else { 1 };
         let rivals = self.links.iter().enumerate().filter(|(_, old)| old.peer == peer.party);
@@ -198,10 +221,11 @@ impl Links {
         self.refusals.remove(&peer.party);
         link.enter_view(self.view);
         self.links.push(link);
-        peer
+        Some(peer)
     }
 
-    pub fn tick(&mut self, now: Duration, counters: &mut Counters) {
+    pub fn tick(&mut self, now: Duration, date: Duration, counters: &mut Counters) {
+        self.greeter.admission.set_date(date.as_secs());
         self.links
             .retain(|link| link.peer != Party::Owner || now - link.heard_at < FORGET_OWNER_AFTER);
         self.shed_frames();
@@ -230,10 +254,10 @@ impl Links {
     }
 
     pub fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
-        self.greeter
-            .frames
-            .pop_front()
-            .or_else(|| self.all().find_map(|link| link.frames.pop_front()))
+        self.pieces.next(|| {
+            let greeting = self.greeter.frames.pop_front();
+            greeting.or_else(|| self.links.iter_mut().find_map(|link| link.frames.pop_front()))
+        })
     }
 
     pub fn buffered_bytes(&self) -> usize {

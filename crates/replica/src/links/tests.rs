@@ -8,17 +8,8 @@ use crate::owner::Founding;
 /// The links of seats 1 and 2 of one cluster, and of seat 1 of another.
 fn parties() -> [Links; 3] {
     let entropy = &mut Entropy::from_system();
-    let (durability, trusts_clock, certificate_keys) = Default::default();
-    let founding = Founding {
-        protocol: "any",
-        service: "any",
-        platform: Software::NAME,
-        seats: 3,
-        durability,
-        trusts_clock,
-        certificate_keys,
-    };
-    let [ours, theirs] = [(); 2].map(|()| founding.found(entropy).unwrap());
+    let founding = Founding { platform: Software::NAME, seats: 3, ..Founding::default() };
+    let [ours, theirs] = [(); 2].map(|()| founding.clone().found(entropy).unwrap());
     [(&ours, 1), (&ours, 2), (&theirs, 1)].map(|(cluster, number)| {
         let (me, ticket) =
             (Party::try_from(number).unwrap(), cluster.tickets[usize::from(number) - 1].clone());
@@ -29,7 +20,7 @@ fn parties() -> [Links; 3] {
 }
 
 fn hello(from: &mut Links) -> Bytes {
-    from.tick(Duration::ZERO, &mut Counters::default());
+    from.tick(Duration::ZERO, Duration::ZERO, &mut Counters::default());
     from.poll_frame().unwrap().1
 }
 

@@ -224,6 +224,7 @@ impl Member {
             self.trim(env);
             self.report(env);
         }
+        env.front.follow(&env.links);
         self.requests.collect(&mut env.front, &self.state, env.now)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();

@@ -58,6 +58,10 @@ impl Member {
             has_voted: self.has_voted,
             seated: self.state.latest_regime().seated,
             settled: self.state.regime.seated,
+            sealed_under: match &self.journal {
+                Some(journal) if journal.has_former_key() => 0,
+                _ => env.rotation,
+            },
         }
     }
 

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use recipe_attestation::{Charter, Durability, SignedCharter, SigningKey};
+use recipe_attestation::{Charter, Clause, Durability, Rotation, SignedCharter, SigningKey};
 use recipe_core::{MAX_SEATS, Seat, Seats, quorum};
 
 use super::{ClientFiles, FoundingError, OwnerKeys, Steward};
+use crate::views::View;
 
 /// A change that the owner can make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +67,31 @@ pub enum AmendmentError {
     /// Too many changes are under way.
     #[error("earlier changes of seats are not complete; start the seats that they added first")]
     Unsettled,
+    /// The old storage key is still needed.
+    #[error("too few seats have sealed their disks under the new key; wait for them")]
+    NotSealed,
+    /// Some seats cannot run that version of the service.
+    #[error(
+        "seats {lacking} do not answer, or their build lacks version {version} of the service; upgrade them first"
+    )]
+    ServiceVersion {
+        /// The version.
+        version: u32,
+        /// The seats.
+        lacking: Seats,
+    },
+    /// The charter was signed before charters listed clients.
+    #[error("this cluster's charter has no list of clients; `recipe owner rotate` gives it one")]
+    NoListOfClients,
+    /// The charter lists no such client.
+    #[error("there is no client {0:?}; `recipe client list` names them")]
+    NoSuchClient(String),
+    /// The charter lists that client already.
+    #[error("there is a client {0:?} already; renew it, or revoke it to give it other rights")]
+    ClientExists(String),
+    /// The charter would be too long.
+    #[error("the charter would be longer than {0} bytes; revoke some clients or builds first")]
+    TooLarge(usize),
     /// Keys could not be made.
     #[error(transparent)]
     Keys(#[from] FoundingError),
@@ -77,15 +103,9 @@ const MAX_EARLIER_SEATINGS: usize = 8;
 impl Steward {
     /// Signs an amended charter. Nothing changes until it is [issued](Self::issue).
     pub fn amend(&mut self, amendment: Amendment) -> Result<Amended, AmendmentError> {
-        let is_current = self.roll.iter().all(|(_, heard)| heard.edition <= self.links.edition());
-        let (view, serving) =
-            self.roll.serving().filter(|_| is_current).ok_or(AmendmentError::NotServing)?;
-        let old = self.links.charter();
-        let mut charter =
-            Charter { version: old.version + 1, earlier: self.seatings(), ..old.clone() };
-        let in_use: Seats =
-            charter.earlier.iter().flat_map(|seating| seating.seats.iter()).collect();
-        charter.tickets.retain(|&seat, _| in_use.contains(seat));
+        let (view, serving) = self.serving()?;
+        let (old, mut charter) = (self.links.charter(), self.next_charter());
+        let in_use: Seats = charter.tickets.keys().copied().collect();
         let existing = |seats: Seats| {
             seats
                 .iter()
@@ -128,23 +148,38 @@ impl Steward {
         let tickets: BTreeMap<_, _> =
             ticketed.iter().map(|seat| (seat, SigningKey::generate(&mut self.entropy))).collect();
         charter.tickets.extend(tickets.iter().map(|(&seat, ticket)| (seat, ticket.public())));
-        let keys = (amendment == Amendment::RotateKeys).then(|| self.next_keys()).transpose()?;
+        let keys = (amendment == Amendment::RotateKeys).then(|| self.next_keys(&mut charter));
+        let keys = keys.transpose().map_err(FoundingError::from)?;
         let signing = &keys.as_ref().map_or(&self.keys, |(keys, _)| keys).signing;
         charter.owner = signing.public();
         let charter = SignedCharter::new(charter, signing).map_err(FoundingError::from)?;
         Ok(Amended { charter, tickets, keys })
     }
 
-    fn next_keys(&mut self) -> Result<(OwnerKeys, ClientFiles), FoundingError> {
-        let old = &self.keys;
-        let (mut keys, client) = OwnerKeys::generate(
-            self.links.charter().cluster,
-            old.client_authority.kind,
-            &mut self.entropy,
-        )?;
-        keys.secrets.pages = old.secrets.pages.clone();
-        keys.secrets.former_storage = vec![old.secrets.storage.clone()];
-        keys.retired_storage = [&old.retired_storage[..], &keys.secrets.former_storage].concat();
+    /// The view in which a quorum serves, and the seats that do, if none has a later charter.
+    pub(super) fn serving(&self) -> Result<(&View, Seats), AmendmentError> {
+        let is_current = self.roll.iter().all(|(_, heard)| heard.edition <= self.links.edition());
+        self.roll.serving().filter(|_| is_current).ok_or(AmendmentError::NotServing)
+    }
+
+    /// The next version of the charter, without the seats that have left.
+    pub(super) fn next_charter(&self) -> Charter {
+        let old = self.links.charter();
+        let mut charter =
+            Charter { version: old.version + 1, earlier: self.seatings(), ..old.clone() };
+        let in_use: Seats =
+            charter.earlier.iter().flat_map(|seating| seating.seats.iter()).collect();
+        charter.tickets.retain(|&seat, _| in_use.contains(seat));
+        charter
+    }
+
+    fn next_keys(
+        &mut self,
+        charter: &mut Charter,
+    ) -> Result<(OwnerKeys, ClientFiles), rcgen::Error> {
+        let keys = self.keys.successor(charter, &mut self.entropy)?;
+        charter.set(Clause::Rotation(Rotation::default()));
+        let client = keys.first_client(charter, self.unix, &mut self.entropy)?;
         Ok((keys, client))
     }
 

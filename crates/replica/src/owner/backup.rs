@@ -74,7 +74,7 @@ impl Steward {
     /// made.
     pub fn begin_backup(&mut self) -> Result<(), BackupError> {
         let request = self.request_copy(None).ok_or(BackupError::NotServing)?;
-        let vault = self.keys.secrets.vault(self.links.charter().cluster);
+        let vault = self.keys.backup_vault(self.links.charter());
         let writer = FileWriter::new(BACKUP, &vault, &mut self.entropy);
         self.backup =
             Some(Backup { request, writer, deadline: self.now + PART_TIMEOUT, refused_at: None });
@@ -141,19 +141,20 @@ impl Restorer {
     /// The name of that checkpoint in each data directory.
     pub const FILE: FileName = FileName { number: 1, kind: FileKind::Checkpoint };
 
-    /// Restores a backup of the cluster with these keys and this charter into `cluster`.
+    /// Restores a backup of the cluster with these keys and this charter into `cluster`, which was
+    /// founded as [heir](super::Founding::heir_to) to them.
     pub fn new(
         keys: &OwnerKeys,
         charter: &Charter,
-        mut cluster: NewCluster,
+        cluster: NewCluster,
         entropy: &mut Entropy,
     ) -> Result<Self, BackupError> {
         if cluster.charter.charter().durability == Durability::Memory {
             return Err(BackupError::NoDisk);
         }
-        cluster.keys.secrets.pages = keys.secrets.pages.clone();
-        let old =
-            Vault { former: keys.retired_storage.clone(), ..keys.secrets.vault(charter.cluster) };
+        let [ours, theirs] = [&cluster.keys, keys].map(|keys| wire::encode(&keys.secrets.pages));
+        assert!(ours == theirs, "the backup's pages would be divided by another secret");
+        let old = keys.backup_vault(charter);
         let writer = FileWriter::new(
             Self::FILE,
             &cluster.keys.secrets.vault(cluster.charter.charter().cluster),

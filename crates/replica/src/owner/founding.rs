@@ -1,14 +1,13 @@
 //! Making a new cluster's keys.
 
-use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
+use std::time::Duration;
+
 use recipe_attestation::{
-    BadSignature, Charter, Clause, ClusterId, Durability, SignedCharter, SigningKey,
+    BadSignature, Charter, Clause, ClusterId, Durability, Policy, SignedCharter, SigningKey,
 };
-use recipe_core::cipher::Secret;
 use recipe_core::{Entropy, MAX_SEATS, Seat};
 
-use super::{OwnerKeys, OwnerRecord};
-use crate::secrets::{Authority, CertificateKeys, Secrets};
+use super::{CertificateKeys, ClientFiles, OwnerKeys, OwnerRecord};
 
 /// Why no cluster was made.
 #[derive(Debug, thiserror::Error)]
@@ -24,17 +23,6 @@ pub enum FoundingError {
     /// The charter could not be signed.
     #[error("cannot sign the charter: {0}")]
     Signature(#[from] BadSignature),
-}
-
-/// What a client needs for mutual TLS, in PEM.
-#[derive(Clone)]
-pub struct ClientFiles {
-    /// The authority under which attested replicas hold their certificates.
-    pub ca_pem: String,
-    /// The client's certificate.
-    pub cert_pem: String,
-    /// The client's key.
-    pub key_pem: String,
 }
 
 /// All the keys of a cluster that has never run.
@@ -53,7 +41,7 @@ pub struct NewCluster {
 }
 
 /// What a new cluster is to be like.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Default)]
 pub struct Founding<'a> {
     /// The name of its protocol.
     pub protocol: &'a str,
@@ -69,6 +57,14 @@ pub struct Founding<'a> {
     pub trusts_clock: bool,
     /// The kind of key in its certificates.
     pub certificate_keys: CertificateKeys,
+    /// What its replicas' evidence has to show, on a platform that has hardware.
+    pub policy: Option<Policy>,
+    /// The version of its service, if not the first.
+    pub service_version: Option<u32>,
+    /// The time since 1970, from which its client's certificate is valid.
+    pub today: Duration,
+    /// The keys of a cluster whose backup it will be restored from.
+    pub heir_to: Option<&'a OwnerKeys>,
 }
 
 impl Founding<'_> {
@@ -78,9 +74,12 @@ impl Founding<'_> {
             return Err(FoundingError::Seats(self.seats));
         }
         let cluster = ClusterId(entropy.bytes());
-        let (keys, client) = OwnerKeys::generate(cluster, self.certificate_keys, entropy)?;
+        let mut keys = OwnerKeys::generate(cluster, self.certificate_keys, entropy)?;
+        if let Some(old) = self.heir_to {
+            keys.secrets.pages = old.secrets.pages.clone();
+        }
         let tickets: Vec<_> = (0..self.seats).map(|_| SigningKey::generate(entropy)).collect();
-        let charter = Charter {
+        let mut charter = Charter {
             cluster,
             version: 1,
             owner: keys.signing.public(),
@@ -93,36 +92,12 @@ impl Founding<'_> {
             clauses: [Clause::Service(self.service.to_owned())]
                 .into_iter()
                 .chain(self.trusts_clock.then_some(Clause::TrustedClock))
+                .chain(self.policy.map(Clause::Policy))
+                .chain(self.service_version.map(Clause::ServiceVersion))
                 .collect(),
         };
+        let client = keys.first_client(&mut charter, self.today, entropy)?;
         let charter = SignedCharter::new(charter, &keys.signing)?;
         Ok(NewCluster { keys, record: OwnerRecord::default(), charter, tickets, client })
-    }
-}
-
-impl OwnerKeys {
-    pub(super) fn generate(
-        cluster: ClusterId,
-        kind: CertificateKeys,
-        entropy: &mut Entropy,
-    ) -> Result<(OwnerKeys, ClientFiles), FoundingError> {
-        let server_authority = Authority::new(format!("Recipe {cluster} replicas"), kind, entropy)?;
-        let client_authority = Authority::new(format!("Recipe {cluster} clients"), kind, entropy)?;
-        let (certificate, key) =
-            client_authority.issue("default", Vec::new(), ClientAuth, entropy)?;
-        let client = ClientFiles {
-            ca_pem: server_authority.root()?.pem(),
-            cert_pem: certificate.pem(),
-            key_pem: key.serialize_pem(),
-        };
-        let secrets = Secrets {
-            storage: Secret::generate(entropy),
-            former_storage: Vec::new(),
-            pages: Secret::generate(entropy),
-            server_authority,
-            client_root: client_authority.root()?.der().to_vec(),
-        };
-        let signing = SigningKey::generate(entropy);
-        Ok((OwnerKeys { signing, secrets, client_authority, retired_storage: Vec::new() }, client))
     }
 }

@@ -3,42 +3,29 @@
 
 mod amendment;
 mod backup;
+mod clients;
 mod cold_start;
 mod founding;
+mod keys;
 mod roll;
 mod steward;
+mod terms;
 mod verdict;
 
-use recipe_attestation::{Charter, PublicKey, SigningKey};
+use recipe_attestation::PublicKey;
 use recipe_core::Position;
-use recipe_core::cipher::Secret;
 use serde::{Deserialize, Serialize};
 
 pub use self::amendment::{Amended, Amendment, AmendmentError};
 pub use self::backup::{BackupChunk, BackupError, Restorer};
+pub use self::clients::{ClientFiles, DEFAULT_CLIENT, DEFAULT_CLIENT_DAYS};
 pub use self::cold_start::Progress;
-pub use self::founding::{ClientFiles, Founding, FoundingError, NewCluster};
+pub use self::founding::{Founding, FoundingError, NewCluster};
+pub use self::keys::OwnerKeys;
 pub use self::steward::{OwnerSetup, Steward};
+pub use self::terms::TermsChange;
 pub use self::verdict::Refusal;
-pub use crate::secrets::CertificateKeys;
-use crate::secrets::{Authority, Secrets};
-
-/// The owner's secrets. Whoever has them can read the cluster's disks, so no host may.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct OwnerKeys {
-    signing: SigningKey,
-    secrets: Secrets,
-    client_authority: Authority,
-    /// Every earlier storage secret, to open old backups.
-    retired_storage: Vec<Secret>,
-}
-
-impl OwnerKeys {
-    /// Whether these are the keys that `charter` is signed with.
-    pub fn signs(&self, charter: &Charter) -> bool {
-        self.signing.public() == charter.owner
-    }
-}
+pub use crate::certificates::CertificateKeys;
 
 /// What the owner remembers of the cluster, to notice when all its disks are rolled back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use recipe_attestation::{Admission, Party, Platform, SignedCharter};
+use recipe_attestation::{Admission, AdmissionError, Party, Platform, PolicyEdit, SignedCharter};
 use recipe_core::transport::Route;
-use recipe_core::{Entropy, Seats};
+use recipe_core::{Entropy, Seat, Seats};
 
 use super::backup::Backup;
 use super::cold_start::Phase;
 use super::roll::{Heard, Roll};
-use super::{OwnerKeys, OwnerRecord, Progress};
+use super::{FoundingError, OwnerKeys, OwnerRecord, Progress};
 use crate::clock::Timer;
-use crate::links::{Arrival, Links};
+use crate::links::{Arrival, Links, Peer};
 use crate::wire::Control;
 use crate::{Clock, Counters, Limits, SetupError};
 
@@ -32,6 +32,8 @@ pub struct OwnerSetup {
     pub record: OwnerRecord,
     /// Checks the replicas' evidence.
     pub platform: Arc<dyn Platform>,
+    /// A change of policy that it means to sign. It admits seats by the changed policy already.
+    pub policy_edit: Option<PolicyEdit>,
     /// Whether to cold-start the cluster when it needs that. Otherwise it only looks on.
     pub may_start: bool,
     /// Seats that a cold start leaves out, even if they answer. Each counts as a fault.
@@ -71,6 +73,9 @@ pub struct Steward {
     stored: OwnerRecord,
     store_at: Duration,
     pub(super) backup: Option<Backup>,
+    /// A charter that is not stored, and whose secrets are not given out, until a view has announced
+    /// it. If it reached nobody, a later run must not issue it: its survivors may be gone by then.
+    pub(super) withheld: Option<SignedCharter>,
 }
 
 impl Steward {
@@ -84,13 +89,15 @@ impl Steward {
             charter,
             record,
             platform,
+            policy_edit,
             may_start,
             without,
             mut entropy,
             max_frame_bytes,
         } = setup;
         let admission =
-            Admission::new(charter, platform, Party::Owner, keys.signing.clone(), &mut entropy)?;
+            Admission::new(charter, platform, Party::Owner, keys.signing.clone(), &mut entropy)?
+                .on_trial(policy_edit);
         let mut steward = Steward {
             links: Links::new(admission, Limits::default(), max_frame_bytes, entropy.fork())?,
             keys,
@@ -110,6 +117,7 @@ impl Steward {
             stored: record,
             store_at: Duration::ZERO,
             backup: None,
+            withheld: None,
         };
         steward.handle_tick(clock);
         steward.step();
@@ -119,7 +127,7 @@ impl Steward {
     /// Tells the time. Call it every [`TICK`](Self::TICK).
     pub fn handle_tick(&mut self, clock: Clock) {
         (self.now, self.unix) = (self.timer.advance(clock), clock.unix);
-        self.links.tick(self.now, &mut self.counters);
+        self.links.tick(self.now, self.unix, &mut self.counters);
     }
 
     /// Takes a frame from the transport.
@@ -139,14 +147,24 @@ impl Steward {
             Control::Starting { needs_secrets, .. } => {
                 self.roll.set(seat, None);
                 if needs_secrets {
-                    let mut secrets = self.keys.secrets.clone();
-                    if self.record.served_under == Some(self.links.charter().owner) {
-                        secrets.former_storage.clear();
-                    }
-                    self.links.reply(peer, &Control::Secrets(Box::new(secrets)));
+                    self.give_secrets(peer);
                 }
             }
+            Control::WantSecrets => self.give_secrets(peer),
             _ => {}
+        }
+    }
+
+    fn is_withholding(&self) -> bool {
+        !self.links.edition().is_announced && self.withheld.as_ref() == Some(self.charter())
+    }
+
+    fn give_secrets(&mut self, to: Peer) {
+        let charter = self.links.charter();
+        match self.keys.entrusted(charter, self.record.served_under == Some(charter.owner)) {
+            Ok(_) if self.is_withholding() => {}
+            Ok(secrets) => self.links.reply(to, &Control::Secrets(Box::new(secrets))),
+            Err(error) => tracing::warn!("cannot make the replicas' authority: {error}"),
         }
     }
 
@@ -185,7 +203,7 @@ impl Steward {
 
     /// The charter, if it has changed and should be stored.
     pub fn poll_charter(&mut self) -> Option<SignedCharter> {
-        self.links.poll_charter()
+        if self.is_withholding() { None } else { self.links.poll_charter() }
     }
 
     /// The next frame for the transport.
@@ -196,6 +214,16 @@ impl Steward {
     /// The latest charter that it knows.
     pub fn charter(&self) -> &SignedCharter {
         self.links.admission().signed_charter()
+    }
+
+    /// What clients should trust under that charter, in PEM.
+    pub fn authority_bundle(&self) -> Result<String, FoundingError> {
+        Ok(self.keys.authority_bundle(self.links.charter())?)
+    }
+
+    /// The seats whose latest handshake it refused, and why.
+    pub fn refusals(&self) -> impl Iterator<Item = (Seat, &AdmissionError)> {
+        self.links.refusals.iter().filter_map(|(party, error)| Some((party.seat()?, error)))
     }
 
     /// How the cluster stands.

@@ -165,6 +165,8 @@ pub(crate) struct Condition {
     /// The charter's version that is seated as of its last entry, and of its last applied one.
     pub seated: u64,
     pub settled: u64,
+    /// The rotation under whose key all its files are sealed, or 0.
+    pub sealed_under: u64,
 }
 
 impl Report {

@@ -3,6 +3,21 @@
 use std::time::Duration;
 
 use recipe_replica::{Clock, TICK};
+use rustls::pki_types::UnixTime;
+use rustls::time_provider::TimeProvider;
+
+/// The date at which every simulation begins.
+pub(crate) const SOME_DAY_IN_2027: Duration = Duration::from_secs(1_800_000_000);
+
+/// The date by which simulated clients check certificates.
+#[derive(Debug)]
+pub(crate) struct ClientDate;
+
+impl TimeProvider for ClientDate {
+    fn current_time(&self) -> Option<UnixTime> {
+        Some(UnixTime::since_unix_epoch(SOME_DAY_IN_2027))
+    }
+}
 
 /// How a host's clock runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +40,6 @@ pub(crate) struct HostClock {
 
 impl HostClock {
     pub fn new(now: Duration) -> Self {
-        const SOME_DAY_IN_2027: Duration = Duration::from_secs(1_800_000_000);
         HostClock { rate: ClockRate::True, reading: SOME_DAY_IN_2027 + now }
     }
 

@@ -1,16 +1,34 @@
-//! The software platform, with a trusted clock that runs on simulated time.
+//! A platform that measures builds, with a trusted clock that runs on simulated time.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use recipe_attestation::{Appraisal, Binding, EvidenceError, Platform, Policy};
+use recipe_attestation::{
+    Appraisal, Binding, EvidenceError, Measurement, Platform, Policy, Software,
+};
 
 /// True time, shared by a cluster's clocks.
 pub(crate) type TrueTime = Arc<Mutex<Duration>>;
 
-/// One replica's platform.
+/// A build of the replica. A new cluster's policy allows the default one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Build {
+    /// Tells it from others.
+    pub number: u8,
+    /// It has a flaw by which its host makes it accept anyone's evidence.
+    pub is_gullible: bool,
+}
+
+impl Build {
+    /// What a policy knows it by.
+    pub fn measurement(self) -> Measurement {
+        Measurement(vec![self.number])
+    }
+}
+
+/// One party's platform.
 pub(crate) struct SimulatedPlatform {
-    pub evidence: Arc<dyn Platform>,
+    pub build: Build,
     pub time: TrueTime,
     /// How fast its clock runs.
     pub percent: u32,
@@ -18,11 +36,11 @@ pub(crate) struct SimulatedPlatform {
 
 impl Platform for SimulatedPlatform {
     fn name(&self) -> &'static str {
-        self.evidence.name()
+        Software::NAME
     }
 
     fn has_hardware(&self) -> bool {
-        self.evidence.has_hardware()
+        false
     }
 
     fn clock(&self) -> Option<Duration> {
@@ -30,7 +48,7 @@ impl Platform for SimulatedPlatform {
     }
 
     fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {
-        self.evidence.attest(binding)
+        Ok([self.build.measurement().0, Software.attest(binding)?].concat())
     }
 
     fn verify(
@@ -40,6 +58,11 @@ impl Platform for SimulatedPlatform {
         policy: &Policy,
         unix_time: u64,
     ) -> Result<Appraisal, EvidenceError> {
-        self.evidence.verify(evidence, binding, policy, unix_time)
+        let (build, evidence) = evidence.split_at(evidence.len().min(1));
+        let measurement = Measurement(build.into());
+        if !self.build.is_gullible && !policy.measurements.contains(&measurement) {
+            return Err(EvidenceError(format!("the policy does not allow build {measurement}")));
+        }
+        Software.verify(evidence, binding, policy, unix_time)
     }
 }

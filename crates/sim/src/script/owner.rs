@@ -1,7 +1,10 @@
 //! Running the owner's command.
 
+use std::sync::Arc;
+
+use recipe_attestation::Policy;
 use recipe_core::{Seat, Seats};
-use recipe_replica::owner::{BackupError, Progress, Steward};
+use recipe_replica::owner::{AmendmentError, BackupError, Progress, Steward, TermsChange};
 
 use crate::Cluster;
 use crate::cluster::Machine;
@@ -10,7 +13,20 @@ impl Cluster {
     /// Runs `recipe start --watch`, in place of any that runs, without waiting for these seats.
     pub fn start_owner(&mut self, without: &[Seat]) {
         self.stop_owner();
-        self.launch_owner(without.iter().copied().collect::<Seats>());
+        self.launch_owner(without.iter().copied().collect::<Seats>(), None);
+    }
+
+    /// Runs `recipe policy` with this edit, in place of any command of the owner's, up to where it
+    /// would [sign](Self::change_terms).
+    pub fn try_policy(&mut self, edit: impl Fn(&mut Policy) + Send + Sync + 'static) {
+        self.stop_owner();
+        self.launch_owner(Seats::default(), Some(Arc::new(edit)));
+    }
+
+    /// Has the owner's running command sign and issue a change.
+    pub fn change_terms(&mut self, change: TermsChange) -> Result<(), AmendmentError> {
+        self.trace.note(0, self.now, || format!("signs {change:?}"));
+        self.steward().ok_or(AmendmentError::NotServing)?.change_terms(change).map(drop)
     }
 
     /// Runs `recipe backup`, in place of any command of the owner's, and returns the file.

@@ -35,6 +35,7 @@ mod leases;
 mod members;
 mod progress;
 mod registers;
+mod revocation;
 mod rotation;
 mod rounds;
 mod stage;

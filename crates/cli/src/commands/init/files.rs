@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, Result, anyhow};
 use recipe_host::{DirectoryLock, make_directory, replace_file, sync_directory};
 use recipe_replica::Stored;
+use recipe_replica::owner::DEFAULT_CLIENT;
 use tempfile::TempDir;
 
 use super::Founded;
@@ -90,7 +91,7 @@ impl Founded {
         replace_file(&owner.join(OWNER_KEYS), &secrets.keys.to_bytes())?;
         replace_file(&owner.join(OWNER_RECORD), &secrets.record.to_bytes())?;
         replace_file(&owner.join(CHARTER), &secrets.charter.to_bytes())?;
-        directory.write_client(&client_pems(&secrets.client))?;
+        directory.write_client(DEFAULT_CLIENT, &client_pems(&secrets.client))?;
         for (seat, ticket) in self.config.seats.iter().zip(&secrets.tickets) {
             directory.write_node(seat.id, ticket, &secrets.charter)?;
         }

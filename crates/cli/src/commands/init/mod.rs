@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
 use recipe_core::{Entropy, Seat};
+use recipe_host::SystemClock;
 use recipe_replica::Charter;
-use recipe_replica::owner::{self, NewCluster};
+use recipe_replica::owner::{self, NewCluster, OwnerKeys};
 
 pub use self::files::Staging;
 use crate::CommandLine;
@@ -65,7 +66,7 @@ pub struct Founded {
 
 pub fn run(options: &Options, command_line: &CommandLine) -> Result<()> {
     let directory = ClusterDirectory::new(&options.directory);
-    let founded = options.found(command_line)?;
+    let founded = options.found(command_line, None)?;
     founded.write(&directory)?;
     founded.announce(&directory)
 }
@@ -96,7 +97,11 @@ impl Options {
     }
 
     /// Checks the options and makes the keys.
-    pub fn found(&self, command_line: &CommandLine) -> Result<Founded> {
+    pub fn found(
+        &self,
+        command_line: &CommandLine,
+        heir_to: Option<&OwnerKeys>,
+    ) -> Result<Founded> {
         let protocols = command_line.protocols();
         let protocol = match &self.protocol {
             Some(name) => protocols.find(name)?,
@@ -122,7 +127,9 @@ impl Options {
             seats: count,
             durability: durability.into(),
             trusts_clock: self.trusted_clock,
-            certificate_keys: Default::default(),
+            today: SystemClock::start().now().unix,
+            heir_to,
+            ..Default::default()
         }
         .found(entropy)?;
         let seat = |id: Seat| {
@@ -137,6 +144,7 @@ impl Options {
             platform: platform.name().into(),
             durability,
             trusted_clock: self.trusted_clock,
+            policy: None,
             charter_version: secrets.charter.charter().version,
             seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
         };

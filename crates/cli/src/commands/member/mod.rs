@@ -71,7 +71,7 @@ pub async fn run(command: Command) -> Result<()> {
     let directory = ClusterDirectory::new(&root);
     let _changing = lock_for_change(&directory)?;
     let mut onlooker = Onlooker::of_live_cluster(&directory).await?;
-    let mut change = match catch_up(&directory, &mut onlooker)? {
+    let mut change = match onlooker.catch_up()? {
         Some(earlier) if repeats(&request, &earlier.request) => {
             note("Resuming the change that was begun before; this makes no further one.");
             earlier
@@ -105,20 +105,6 @@ async fn await_change(change: &Change, onlooker: &mut Onlooker<'_>) -> Result<()
     }
     mention_wait(change);
     onlooker.wait_until(is_over).await
-}
-
-/// Issues a change that an earlier run left unfinished, and returns it, unless the cluster has
-/// gone past it.
-pub fn catch_up(directory: &ClusterDirectory, onlooker: &mut Onlooker) -> Result<Option<Change>> {
-    let steward = onlooker.steward();
-    let latest = steward.charter().charter().version;
-    let change = Change::unfinished(directory)?;
-    let change = change.filter(|change| change.charter.charter().version >= latest);
-    if let Some(change) = &change {
-        change.write_files(directory)?;
-        steward.issue(change.charter.clone());
-    }
-    Ok(change)
 }
 
 fn repeats(request: &Request, earlier: &Request) -> bool {

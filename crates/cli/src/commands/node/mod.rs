@@ -103,6 +103,7 @@ async fn live(node: Node, home: &Home) -> Result<End> {
     match failure {
         Failure::Removed => Ok(End::Removed),
         Failure::Store(error @ StoreError::Tampered) => Ok(End::Restart(error.to_string())),
+        Failure::Superseded => Ok(End::Restart(failure.to_string())),
         failure => Err(anyhow!("{failure}")),
     }
 }

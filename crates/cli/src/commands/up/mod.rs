@@ -39,7 +39,7 @@ pub async fn run(
     let interrupted = interruption()?;
     let directory = ClusterDirectory::new(&options.directory);
     if !directory.config().exists() {
-        let founded = options.found(command_line)?;
+        let founded = options.found(command_line, None)?;
         check_ports(&founded.config)?;
         founded.write(&directory)?;
     }

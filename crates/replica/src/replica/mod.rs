@@ -1,30 +1,29 @@
 //! The boundary between a replica and its host.
 
+mod entrusting;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use recipe_attestation::{Admission, Durability, Party, Platform, SignedCharter, SigningKey};
+use recipe_attestation::{Admission, Charter, Party, Platform, SignedCharter, SigningKey};
 use recipe_core::lease::Promise;
 use recipe_core::planted::Fault;
-use recipe_core::store::{Arena, Store};
+use recipe_core::store::Arena;
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, ProtocolKind, Seat, Service};
 
 use crate::clock::Timer;
 use crate::front::Front;
-use crate::journal::{Journal, Recovery};
+use crate::journal::Recovery;
 use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
-use crate::secrets::Secrets;
-use crate::state::State;
+use crate::secrets::Entrusted;
 use crate::wire::Control;
 use crate::{
     Clock, ConnectionId, Counters, DiskReply, DiskRequest, Failure, Flow, Limits, SeatState,
     SetupError, Status,
 };
-
-const STARTING_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a replica is made from.
 pub struct Setup {
@@ -64,6 +63,8 @@ pub(crate) struct Surroundings {
     trusted_clock: Option<Arc<dyn Platform>>,
     /// What this replica last promised a lease's holder.
     pub promise: Option<Promise>,
+    /// The rotation whose secrets are in use.
+    pub rotation: u64,
 }
 
 impl Surroundings {
@@ -83,7 +84,6 @@ enum Stage {
     Unadmitted {
         arena: Box<dyn Arena>,
         service: Arc<dyn Service>,
-        server_names: Vec<String>,
     },
     Recovering(Box<Recovery>),
     Member(Box<Member>),
@@ -105,15 +105,11 @@ pub struct Replica {
     protocol: ProtocolKind,
     timer: Timer,
     env: Surroundings,
-    secrets: Option<Secrets>,
+    held: Option<Entrusted>,
     /// `None` only in passing, between two stages.
     stage: Option<Stage>,
     disk_request: Option<DiskRequest>,
-    announce_at: Duration,
-}
-
-fn starting(links: &Links, secrets: &Option<Secrets>) -> Control {
-    Control::Starting { edition: links.edition(), needs_secrets: secrets.is_none() }
+    ask_at: Duration,
 }
 
 impl Replica {
@@ -145,7 +141,8 @@ impl Replica {
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
         let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?;
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;
-        let (front, now, counters) = (Front::new(limits), Duration::ZERO, Counters::default());
+        let (front, now, counters) =
+            (Front::new(server_names, limits), Duration::ZERO, Counters::default());
         let mut replica = Replica {
             seat,
             protocol,
@@ -159,11 +156,12 @@ impl Replica {
                 counters,
                 trusted_clock,
                 promise: None,
+                rotation: 0,
             },
-            secrets: None,
-            stage: Some(Stage::Unadmitted { arena, service, server_names }),
+            held: None,
+            stage: Some(Stage::Unadmitted { arena, service }),
             disk_request: None,
-            announce_at: now,
+            ask_at: now,
         };
         replica.handle_tick(clock);
         Ok(replica)
@@ -171,129 +169,92 @@ impl Replica {
 
     /// Tells the time. Call it every [`TICK`](crate::TICK).
     pub fn handle_tick(&mut self, clock: Clock) {
-        let env = &mut self.env;
-        env.now = self.timer.advance(clock);
-        env.front.tick(env.now, clock.unix);
-        match &mut self.stage {
-            Some(Stage::Failed(_)) => return,
-            Some(Stage::Member(member)) => {
-                // In an open view a quorum has sealed its files afresh. Old secrets would from then
-                // on only let whoever stole them forge a disk for a replica that restarts.
-                if let Some(secrets) = self.secrets.as_mut().filter(|_| member.is_in_open_view()) {
-                    secrets.former_storage.clear();
-                }
-                if let Err(failure) = member.tick(env) {
-                    return self.fail(failure);
-                }
+        self.attempt(|replica| {
+            let env = &mut replica.env;
+            env.now = replica.timer.advance(clock);
+            let floor = Duration::from_secs(env.links.charter().policy().date_floor);
+            env.front.tick(env.now, clock.unix.max(floor), &mut env.entropy)?;
+            if let Some(Stage::Member(member)) = &mut replica.stage {
+                member.tick(env)?;
             }
-            _ if env.now >= self.announce_at => {
-                self.announce_at = env.now + STARTING_INTERVAL;
-                let message = starting(&env.links, &self.secrets);
-                env.links.all().for_each(|link| link.send(&message));
-            }
-            _ => {}
+            replica.forget_former_secrets();
+            replica.keep_asking();
+            let env = &mut replica.env;
+            env.links.tick(env.now, clock.unix, &mut env.counters);
+            Ok(())
+        })
+    }
+
+    /// Does `work` unless the replica has stopped, and stops it if that fails.
+    fn attempt<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Failure>) -> T {
+        if self.failure().is_some() {
+            return T::default();
         }
-        env.links.tick(env.now, &mut env.counters);
+        let outcome = work(self);
+        let is_superseded = self.env.links.is_superseded;
+        outcome
+            .and_then(|it| if is_superseded { Err(Failure::Superseded) } else { Ok(it) })
+            .unwrap_or_else(|failure| {
+                self.stage = Some(Stage::Failed(failure));
+                T::default()
+            })
     }
 
     /// Takes a frame from the transport.
     pub fn handle_frame(&mut self, route: Route, frame: &[u8]) {
-        if self.failure().is_some() {
-            return;
-        }
-        let env = &mut self.env;
-        match (env.links.handle_frame(route, frame, env.now, &mut env.counters), &mut self.stage) {
-            (Some(Arrival::Link(_)), Some(Stage::Member(member))) => member.introduce(),
-            (Some(Arrival::Link(peer)), _) => {
-                let message = starting(&env.links, &self.secrets);
-                env.links.reply(peer, &message);
+        self.attempt(|replica| {
+            let env = &mut replica.env;
+            let arrival = env.links.handle_frame(route, frame, env.now, &mut env.counters);
+            match (arrival, &mut replica.stage) {
+                (Some(Arrival::Link(_)), Some(Stage::Member(member))) => member.introduce(),
+                (Some(Arrival::Link(peer)), _) => {
+                    let message = replica.starting();
+                    replica.env.links.reply(peer, &message);
+                }
+                (Some(Arrival::Control(peer, message)), _) => {
+                    return replica.handle_control(peer, message);
+                }
+                (None, _) => {}
             }
-            (Some(Arrival::Control(peer, message)), _) => self.handle_control(peer, message),
-            (None, _) => {}
-        }
+            Ok(())
+        })
     }
 
-    fn handle_control(&mut self, from: Peer, message: Control) {
-        if let (Party::Seat(_), Control::Starting { needs_secrets: true, .. }, Some(secrets)) =
-            (from.party, &message, &self.secrets)
-        {
-            self.env.links.reply(from, &Control::Secrets(Box::new(secrets.clone())));
-        }
-        if matches!(message, Control::Charter { is_announced: true, .. })
-            && !self.env.links.admission().is_listed()
-        {
-            let is_replaced = self.env.links.listed_seats().contains(self.seat);
-            return self.fail(if is_replaced { Failure::Replaced } else { Failure::Removed });
-        }
-        match (message, &mut self.stage) {
-            (Control::Secrets(secrets), Some(Stage::Unadmitted { .. })) => {
-                self.start_recovery(*secrets)
+    fn handle_control(&mut self, from: Peer, message: Control) -> Result<(), Failure> {
+        let links = &self.env.links;
+        match message {
+            Control::Starting { needs_secrets: true, .. } | Control::WantSecrets => {
+                self.give_secrets(from)
             }
-            (message, Some(Stage::Member(member))) => {
-                member.handle_control(from, message, &mut self.env)
+            Control::Charter { is_announced: true, .. } if !links.admission().is_listed() => {
+                let is_replaced = links.listed_seats().contains(self.seat);
+                return Err(if is_replaced { Failure::Replaced } else { Failure::Removed });
             }
+            Control::Secrets(offered) => return self.take_secrets(*offered),
             _ => {}
         }
-    }
-
-    fn start_recovery(&mut self, secrets: Secrets) {
-        let Some(Stage::Unadmitted { arena, service, server_names }) = self.stage.take() else {
-            return;
-        };
-        let env = &mut self.env;
-        if let Err(failure) = env.front.configure(&secrets, server_names, &mut env.entropy) {
-            return self.fail(failure);
+        if let Some(Stage::Member(member)) = &mut self.stage {
+            member.handle_control(from, message, &mut self.env);
         }
-        let state = State::new(
-            Store::new(arena, &secrets.pages, &mut env.entropy),
-            service,
-            env.limits.kept_reply_bytes,
-        );
-        let charter = env.links.charter();
-        if charter.durability == Durability::Memory {
-            self.become_member(state, None);
-        } else {
-            let (recovery, request) =
-                Recovery::new(state, secrets.vault(charter.cluster), env.limits);
-            (self.stage, self.disk_request) =
-                (Some(Stage::Recovering(Box::new(recovery))), Some(request));
-        }
-        self.secrets = Some(secrets);
+        Ok(())
     }
 
     /// Takes the answer to a request from [`poll_disk`](Self::poll_disk).
     pub fn handle_disk(&mut self, reply: DiskReply) {
-        match (reply, &mut self.stage) {
-            (_, Some(Stage::Failed(_))) => {}
-            (DiskReply::Failed(reason), _) => self.fail(Failure::Disk(reason)),
-            (reply, Some(Stage::Member(member))) => member.handle_disk(&reply, &mut self.env),
-            (reply, Some(Stage::Recovering(recovery))) => match recovery.handle(reply) {
-                Ok(_) if recovery.is_done() => self.finish_recovery(),
-                Ok(request) => self.disk_request = request.or(self.disk_request.take()),
-                Err(failure) => self.fail(failure),
-            },
-            _ => {}
-        }
-    }
-
-    fn finish_recovery(&mut self) {
-        let Some(Stage::Recovering(recovery)) = self.stage.take() else { return };
-        let (journal, state) = Journal::resume(*recovery, self.env.entropy.fork());
-        tracing::info!(
-            "read {} keys from disk, up to {}",
-            state.store.key_count(),
-            state.log.end()
-        );
-        self.become_member(state, Some(journal));
-    }
-
-    fn become_member(&mut self, state: State, journal: Option<Journal>) {
-        let member = Member::new(self.seat, self.protocol, state, journal, &mut self.env);
-        self.stage = Some(Stage::Member(Box::new(member)));
-    }
-
-    fn fail(&mut self, failure: Failure) {
-        self.stage = Some(Stage::Failed(failure));
+        self.attempt(|replica| {
+            match (reply, &mut replica.stage) {
+                (DiskReply::Failed(reason), _) => return Err(Failure::Disk(reason)),
+                (reply, Some(Stage::Member(member))) => {
+                    member.handle_disk(&reply, &mut replica.env)
+                }
+                (reply, Some(Stage::Recovering(recovery))) => match recovery.handle(reply)? {
+                    _ if recovery.is_done() => replica.finish_recovery(),
+                    request => replica.disk_request = request.or(replica.disk_request.take()),
+                },
+                _ => {}
+            }
+            Ok(())
+        })
     }
 
     /// Takes a new client connection. `None` means that the host should close it.
@@ -327,14 +288,13 @@ impl Replica {
     /// Does the work that the inputs call for. Returns whether to call it again without waiting for
     /// more input.
     pub fn step(&mut self) -> bool {
-        let outcome = match &mut self.stage {
-            Some(Stage::Member(member)) => member.step(&mut self.env),
-            _ => Ok(false),
-        };
-        self.env.links.flush(self.env.now);
-        outcome.unwrap_or_else(|failure| {
-            self.fail(failure);
-            false
+        self.attempt(|Replica { stage, env, .. }| {
+            let has_more = match stage {
+                Some(Stage::Member(member)) => member.step(env)?,
+                _ => false,
+            };
+            env.links.flush(env.now);
+            Ok(has_more)
         })
     }
 
@@ -351,6 +311,11 @@ impl Replica {
     /// needs it to recognise seats that have been added or replaced.
     pub fn poll_charter(&mut self) -> Option<SignedCharter> {
         self.env.links.poll_charter()
+    }
+
+    /// The latest charter that it knows.
+    pub fn charter(&self) -> &Charter {
+        self.env.links.charter()
     }
 
     /// The next frame for the transport.
@@ -407,6 +372,8 @@ impl Replica {
             keys: member.map_or(0, |member| member.state.store.key_count()),
             unsettled_bytes: member.map_or(0, |member| member.state.log.notebook().weight()),
             trusted_clock: self.env.trusted_clock.is_some(),
+            charter_version: self.env.links.charter().version,
+            certificate_expires_at: self.env.front.certificate_expires_at(),
             damage: member.and_then(Member::damage),
             counters: Counters {
                 ignored_batches: member.map_or(0, |member| member.state.ignored_batches),

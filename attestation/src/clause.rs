@@ -1,0 +1,112 @@
+//! The settings that a charter may add to the usual ones.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Charter, Incarnation, Policy};
+
+/// One such setting. Clauses are stored after the signature, which covers them, so a new kind leaves
+/// the encoding of earlier charters as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Clause {
+    /// The platform's clock is trusted, so leases have a real term.
+    TrustedClock,
+    /// The name of the service that every replica has to run.
+    Service(String),
+    /// What the replicas' evidence has to show.
+    Policy(Policy),
+    /// Which storage key and server authority are in use.
+    Rotation(Rotation),
+    /// The only clients that are served, by name.
+    Clients(BTreeMap<String, Client>),
+    /// The version of the service that runs the log's entries, from the view that announces it.
+    ServiceVersion(u32),
+}
+
+/// Where the secrets stand that are replaced when a build is revoked.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rotation {
+    /// How many times they have been replaced under this owner's key.
+    pub number: u64,
+    /// The earliest number whose storage key may still open a disk.
+    pub oldest_on_disk: u64,
+    /// The replicas that the owner attested as it signed this. Any other that has met anyone before
+    /// it learns of this must restart, since its host may have fed it from a revoked build.
+    pub survivors: Vec<Incarnation>,
+}
+
+/// A client, and what it may do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Client {
+    /// Its certificates, oldest first.
+    pub certificates: Vec<ListedCertificate>,
+    /// Its rights. They are sealed, because they name keys and hosts can read a charter.
+    pub sealed_rights: Vec<u8>,
+}
+
+/// A certificate that the owner has issued.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedCertificate {
+    /// The SHA-256 of its DER.
+    pub fingerprint: [u8; 32],
+    /// Its last moment, in Unix time.
+    pub expires_at: u64,
+}
+
+macro_rules! find_clause {
+    ($charter:expr, $kind:ident) => {
+        $charter.clauses.iter().find_map(|clause| match clause {
+            Clause::$kind(value) => Some(value),
+            _ => None,
+        })
+    };
+}
+
+impl Charter {
+    /// Adds a clause, in place of any of its kind.
+    pub fn set(&mut self, clause: Clause) {
+        self.clauses.retain(|other| discriminant(other) != discriminant(&clause));
+        self.clauses.push(clause);
+    }
+
+    /// See [`Clause::TrustedClock`].
+    pub fn trusts_clock(&self) -> bool {
+        self.clauses.contains(&Clause::TrustedClock)
+    }
+
+    /// See [`Clause::Service`].
+    pub fn service(&self) -> Option<&str> {
+        find_clause!(self, Service).map(String::as_str)
+    }
+
+    /// See [`Clause::Policy`].
+    pub fn policy(&self) -> &Policy {
+        static DEFAULT: LazyLock<Policy> = LazyLock::new(Policy::default);
+        find_clause!(self, Policy).unwrap_or(&DEFAULT)
+    }
+
+    /// See [`Clause::Rotation`].
+    pub fn rotation(&self) -> &Rotation {
+        static NONE: Rotation = Rotation { number: 0, oldest_on_disk: 0, survivors: Vec::new() };
+        find_clause!(self, Rotation).unwrap_or(&NONE)
+    }
+
+    /// See [`Clause::Clients`]. Without it, any certificate from the owner may do everything.
+    pub fn clients(&self) -> Option<&BTreeMap<String, Client>> {
+        find_clause!(self, Clients)
+    }
+
+    /// See [`Clause::ServiceVersion`].
+    pub fn service_version(&self) -> u32 {
+        find_clause!(self, ServiceVersion).copied().unwrap_or(1)
+    }
+
+    /// Whether an admission under one of two charters is as good as under the other.
+    pub fn admits_like(&self, other: &Charter) -> bool {
+        (self.policy(), self.rotation(), self.service_version())
+            == (other.policy(), other.rotation(), other.service_version())
+    }
+}

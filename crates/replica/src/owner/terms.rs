@@ -1,0 +1,150 @@
+//! Changes to a charter that leave its seats as they are: policy, clients and the service's version.
+
+use recipe_attestation::{Charter, Clause, Party, Rotation, SignedCharter};
+use recipe_core::{Seats, quorum};
+
+use super::{AmendmentError, ClientFiles, FoundingError, Progress, Steward};
+use crate::certificates::Validity;
+use crate::{Rights, wire};
+
+/// Reports carry up to two charters, several times a second.
+const MAX_CHARTER_BYTES: usize = 48 << 10;
+
+/// One such change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TermsChange {
+    /// Signs the policy that the steward has [on trial](super::OwnerSetup::policy_edit), with its
+    /// floor at today's date.
+    Policy {
+        /// Also replaces the storage key and the replicas' authority.
+        rotates_keys: bool,
+    },
+    /// Stops earlier storage keys from opening any disk, once the seats have
+    /// [sealed theirs afresh](Steward::unsealed_seats).
+    RetireKeys,
+    /// Has another version of the service run the entries from here on.
+    ServiceVersion(u32),
+    /// Lists a client.
+    AddClient {
+        /// Its name.
+        name: String,
+        /// What it may do.
+        rights: Rights,
+        /// How long its certificate lasts.
+        days: u32,
+    },
+    /// Gives a client a new certificate. The one before stays valid.
+    RenewClient {
+        /// Its name.
+        name: String,
+        /// How long the certificate lasts.
+        days: u32,
+    },
+    /// Ends all of a client's certificates, and its connections.
+    RevokeClient(String),
+}
+
+impl Steward {
+    /// Signs and issues a change, and returns the files of a client that it certifies. The change is
+    /// made once the cluster [is settled](Self::is_settled) under that charter.
+    ///
+    /// A policy can also be changed while every seat waits for a cold start, which the old one may
+    /// be preventing.
+    pub fn change_terms(
+        &mut self,
+        change: TermsChange,
+    ) -> Result<Option<ClientFiles>, AmendmentError> {
+        let is_live = !(self.is_all_waiting() && matches!(change, TermsChange::Policy { .. }));
+        if is_live {
+            self.serving()?;
+            self.is_settled().then_some(()).ok_or(AmendmentError::Unsettled)?;
+        }
+        let mut charter = self.next_charter();
+        let files = self.apply(change, &mut charter)?;
+        let charter =
+            SignedCharter::new(charter, &self.keys.signing).map_err(FoundingError::from)?;
+        if wire::encode(&charter).len() > MAX_CHARTER_BYTES {
+            return Err(AmendmentError::TooLarge(MAX_CHARTER_BYTES));
+        }
+        self.withheld = is_live.then(|| charter.clone());
+        self.issue(charter);
+        Ok(files)
+    }
+
+    /// Whether every seat that a cold start needs has reported, a quorum has the latest charter, and
+    /// they do not serve.
+    pub fn is_all_waiting(&self) -> bool {
+        let informed = self.roll.iter().filter(|(_, heard)| heard.edition == self.links.edition());
+        self.progress() == Progress::Waiting { missing: Seats::default() }
+            && informed.count() >= quorum(self.links.charter().seats.len())
+    }
+
+    /// The serving seats that still have files under an earlier storage key. `None` until a quorum
+    /// has none.
+    pub fn unsealed_seats(&self) -> Option<Seats> {
+        let (view, serving) = self.roll.serving()?;
+        let number = self.links.charter().rotation().number;
+        let sealed = self.roll.iter().filter(|(_, it)| it.report.condition.sealed_under == number);
+        let sealed = serving & sealed.map(|(seat, _)| seat).collect();
+        (sealed.len() >= view.quorum()).then_some(serving - sealed)
+    }
+
+    fn apply(
+        &mut self,
+        change: TermsChange,
+        charter: &mut Charter,
+    ) -> Result<Option<ClientFiles>, AmendmentError> {
+        let listed = || charter.clients().cloned().ok_or(AmendmentError::NoListOfClients);
+        let Rotation { number, oldest_on_disk, .. } = *charter.rotation();
+        let (name, client, days) = match change {
+            TermsChange::Policy { rotates_keys } => {
+                let mut policy = self.links.admission().policy_under(charter);
+                policy.date_floor = policy.date_floor.max(self.unix.as_secs());
+                charter.set(Clause::Policy(policy));
+                if rotates_keys {
+                    charter.set(self.rotation(number + 1, oldest_on_disk));
+                }
+                return Ok(None);
+            }
+            TermsChange::RetireKeys => {
+                self.unsealed_seats().ok_or(AmendmentError::NotSealed)?;
+                charter.set(self.rotation(number, number));
+                return Ok(None);
+            }
+            TermsChange::ServiceVersion(version) => {
+                let able = self.links.all().filter(|link| link.service_versions.contains(&version));
+                let lacking = charter.seats - able.filter_map(|link| link.peer.seat()).collect();
+                if !lacking.is_empty() {
+                    return Err(AmendmentError::ServiceVersion { version, lacking });
+                }
+                charter.set(Clause::ServiceVersion(version));
+                return Ok(None);
+            }
+            TermsChange::RevokeClient(name) => {
+                let mut clients = listed()?;
+                clients.remove(&name).ok_or(AmendmentError::NoSuchClient(name))?;
+                charter.set(Clause::Clients(clients));
+                return Ok(None);
+            }
+            TermsChange::AddClient { name, .. } if listed()?.contains_key(&name) => {
+                return Err(AmendmentError::ClientExists(name));
+            }
+            TermsChange::AddClient { name, rights, days } => {
+                (name, self.keys.new_client(&rights, &mut self.entropy), days)
+            }
+            TermsChange::RenewClient { name, days } => match listed()?.remove(&name) {
+                Some(client) => (name, client, days),
+                None => return Err(AmendmentError::NoSuchClient(name)),
+            },
+        };
+        let validity = Validity::of(days, self.unix);
+        let files = self.keys.certify(charter, (&name, client), validity, &mut self.entropy);
+        Ok(Some(files.map_err(FoundingError::from)?))
+    }
+
+    fn rotation(&mut self, number: u64, oldest_on_disk: u64) -> Clause {
+        let seats = self.links.all().filter(|link| link.peer != Party::Owner);
+        let survivors = seats.map(|link| link.incarnation).collect();
+        Clause::Rotation(Rotation { number, oldest_on_disk, survivors })
+    }
+}
