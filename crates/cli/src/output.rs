@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
-use recipe_host::SystemClock;
 use tracing::level_filters::LevelFilter;
 
 /// Writes to stdout. A reader that has left, like `head`, is no error.
@@ -75,10 +74,4 @@ pub fn renamed(text: &str) -> String {
 
 fn invoked_as() -> PathBuf {
     std::env::args_os().next().unwrap_or("recipe".into()).into()
-}
-
-/// Whole days until a Unix time, and less than zero once that has passed.
-pub fn days_left(expires_at: u64) -> i64 {
-    let today = SystemClock::start().now().unix.as_secs();
-    (expires_at.cast_signed().saturating_sub_unsigned(today)).div_euclid(24 * 60 * 60)
 }

@@ -1,17 +1,16 @@
 //! Asking every seat how it is.
 
 use futures_util::future::join_all;
-use recipe_host::status;
-use recipe_replica::Status;
+use recipe_host::status::{self, NodeStatus};
 
 use crate::config::{Config, SeatConfig};
 
 /// Each seat's status or the reason that it has none, in the order of the seats.
-pub async fn survey(config: &Config) -> Vec<Result<Status, String>> {
+pub async fn survey(config: &Config) -> Vec<Result<NodeStatus, String>> {
     join_all(config.seats.iter().map(|seat| ask(config, seat))).await
 }
 
-async fn ask(config: &Config, seat: &SeatConfig) -> Result<Status, String> {
+async fn ask(config: &Config, seat: &SeatConfig) -> Result<NodeStatus, String> {
     let address = seat.address(seat.ports.metrics);
     match status::fetch(&address).await {
         Err(error) => Err(format!("{address}: {error}")),
@@ -21,6 +20,6 @@ async fn ask(config: &Config, seat: &SeatConfig) -> Result<Status, String> {
         Ok(node) if node.replica.seat != seat.id => {
             Err(format!("{address} belongs to seat {}", node.replica.seat))
         }
-        Ok(node) => Ok(node.replica),
+        Ok(node) => Ok(node),
     }
 }

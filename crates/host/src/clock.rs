@@ -18,13 +18,24 @@ impl SystemClock {
         SystemClock { origin: Instant::now() }
     }
 
+    /// The time since it started.
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.origin.elapsed()
+    }
+
     /// The present time.
     pub fn now(&self) -> Clock {
         Clock {
-            monotonic: self.origin.elapsed(),
+            monotonic: self.elapsed(),
             unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
         }
     }
+}
+
+/// Whole days until a Unix time, and less than zero once that has passed.
+pub fn days_left(expires_at: u64) -> i64 {
+    let today = SystemClock::start().now().unix.as_secs();
+    expires_at.cast_signed().saturating_sub_unsigned(today).div_euclid(24 * 60 * 60)
 }
 
 /// Gives the time at intervals.

@@ -36,13 +36,13 @@
 //! let listen = || Listener::bind(([127, 0, 0, 1], 0).into());
 //! let (transport, metrics) = (TcpTransport::new([], Some(listen()?)), listen()?);
 //! let address = Address { host: "127.0.0.1".into(), port: metrics.local_address()?.port() };
-//! let (id, clock) = (cluster.charter.charter().cluster, SystemClock::start());
+//! let (platform, clock) = (recipe_attestation::platform("software")?, SystemClock::start());
 //! let setup = Setup {
 //!     charter: cluster.charter,
 //!     seat: Seat::try_from(1)?,
 //!     ticket: cluster.tickets.remove(0),
 //!     server_names: vec!["localhost".into()],
-//!     platform: recipe_attestation::platform("software")?,
+//!     platform: platform.clone(),
 //!     protocol: ProtocolKind::of::<recipe_raft::Raft>(),
 //!     service: Arc::new(KeyValue),
 //!     entropy,
@@ -53,7 +53,8 @@
 //! let node = Node {
 //!     replica: Replica::new(setup, clock.now())?,
 //!     clock,
-//!     cluster: id.to_string(),
+//!     platform,
+//!     process: Default::default(),
 //!     data: Arc::new(DataDirectory::try_lock(path)?.ok_or("the directory is in use")?),
 //!     keep_charter: Box::new(drop),
 //!     transport: Box::new(transport),
@@ -79,8 +80,8 @@ mod owner;
 pub mod status;
 
 pub use arena::file_arena;
-pub use clock::SystemClock;
+pub use clock::{SystemClock, days_left};
 pub use disk::{Access, DataDirectory, Volume, VolumeFile};
 pub use durable::{DirectoryLock, make_directory, replace_file, sync_directory, update_file};
-pub use node::Node;
+pub use node::{Node, Process};
 pub use owner::{Owner, OwnerStore};

@@ -3,8 +3,12 @@
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll};
 
+use recipe_attestation::Platform;
+use recipe_core::store::StoreError;
 use recipe_core::transport::Transport;
 use recipe_replica::{Failure, Replica, SignedCharter, TICK};
 use recipe_transport::net::Listener;
@@ -14,11 +18,19 @@ use tokio::task::coop::unconstrained;
 use crate::clients::Clients;
 use crate::clock::Ticker;
 use crate::disk::Disk;
-use crate::status::Endpoint;
+use crate::status::{Endpoint, Latencies, NodeStatus, SelfCheck};
 use crate::{SystemClock, Volume};
 
 /// Descriptors that clients may not use up: a replica that cannot open a file has to stop.
 const RESERVED_DESCRIPTORS: u64 = 144;
+
+/// What outlasts an incarnation. Clones share it.
+#[derive(Clone, Default)]
+pub struct Process {
+    /// Set it, as a signal handler can, to [shut the replica down](Replica::shut_down).
+    pub should_stop: Arc<AtomicBool>,
+    altered_values: Arc<AtomicU64>,
+}
 
 /// A replica and everything that it is attached to.
 pub struct Node {
@@ -26,8 +38,10 @@ pub struct Node {
     pub replica: Replica,
     /// The clock that the replica was made with.
     pub clock: SystemClock,
-    /// The cluster's id, for the status endpoint.
-    pub cluster: String,
+    /// The platform that the replica was made with.
+    pub platform: Arc<dyn Platform>,
+    /// What this incarnation shares with the others of its process.
+    pub process: Process,
     /// Where the replica's files are.
     pub data: Arc<dyn Volume>,
     /// Keeps a changed charter for the next incarnation.
@@ -36,7 +50,7 @@ pub struct Node {
     pub transport: Box<dyn Transport>,
     /// The client port.
     pub clients: Listener,
-    /// The port that answers `GET /status`.
+    /// The port that serves its [status and metrics](crate::status).
     pub metrics: Listener,
 }
 
@@ -46,14 +60,20 @@ impl Node {
     /// Await it on a current-thread runtime. It raises the process's limit on open files.
     /// Ending or dropping it waits for the disk requests that are under way.
     pub async fn run(self) -> io::Result<Failure> {
+        let policy = self.replica.charter().policy().clone();
+        let latencies = Latencies::new();
         let mut host = Host {
             replica: self.replica,
+            clock: self.clock,
+            process: self.process,
+            self_check: SelfCheck::start(self.platform, policy)?,
             ticker: Ticker::new(self.clock, TICK),
             disk: Disk::start(self.data)?,
             keep_charter: self.keep_charter,
             transport: self.transport,
             clients: Clients::new(self.clients, descriptors_for_clients()),
-            status: Endpoint::start(self.metrics, self.cluster),
+            status: Endpoint::start(self.metrics, latencies.clone()),
+ latencies,
         };
         // A turn bounds its own work, and tokio's budget would only cut batches short.
         Ok(unconstrained(poll_fn(|cx| host.poll(cx))).await)
@@ -62,6 +82,10 @@ impl Node {
 
 struct Host {
     replica: Replica,
+    clock: SystemClock,
+    process: Process,
+    self_check: SelfCheck,
+    latencies: Latencies,
     ticker: Ticker,
     disk: Disk,
     keep_charter: Box<dyn FnMut(SignedCharter)>,
@@ -73,20 +97,35 @@ struct Host {
 impl Host {
     /// One turn. It always yields, so that the runtime looks at sockets and timers between turns.
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        self.replica.stamp_requests(self.clock.elapsed());
         let more_input = self.gather_input(cx);
         let more_work = self.replica.step();
         if let Some(charter) = self.replica.poll_charter() {
+            self.self_check.follow(charter.charter().policy());
             (self.keep_charter)(charter);
         }
-        if let Some(failure) = self.replica.failure() {
-            return Poll::Ready(failure.clone());
+        if let Some(failure) = self.replica.failure().cloned() {
+            let is_altered = failure == Failure::Store(StoreError::Tampered);
+            self.process.altered_values.fetch_add(is_altered.into(), Relaxed);
+            return Poll::Ready(failure);
         }
         let needs_step = self.hand_out_output();
-        self.status.answer(cx, &self.replica);
+        self.observe(cx);
         if more_input || more_work || needs_step {
             cx.waker().wake_by_ref();
         }
         Poll::Pending
+    }
+
+    fn observe(&mut self, cx: &mut Context<'_>) {
+        if let stamps @ [_, ..] = self.replica.answered_requests() {
+            let now = self.clock.elapsed();
+            stamps.iter().for_each(|&stamp| self.latencies.add(now.saturating_sub(stamp)));
+        }
+        self.status.answer(cx, || {
+            let altered_values = self.process.altered_values.load(Relaxed);
+            NodeStatus::of(&self.replica, self.self_check.latest(), altered_values)
+        });
     }
 
     fn gather_input(&mut self, cx: &mut Context<'_>) -> bool {
@@ -95,6 +134,9 @@ impl Host {
         if let Some(now) = self.ticker.take_due(cx) {
             replica.handle_tick(now);
             self.clients.expire();
+            if self.process.should_stop.load(Relaxed) {
+                replica.shut_down();
+            }
         }
         while let Some(reply) = self.disk.take_reply(cx) {
             replica.handle_disk(reply);

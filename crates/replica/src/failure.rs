@@ -75,6 +75,9 @@ pub enum Failure {
         "the owner has given this seat a new ticket; run it from the directory that `recipe member replace` wrote"
     )]
     Replaced,
+    /// Its host asked it to [shut down](crate::Replica::shut_down).
+    #[error("it has shut down")]
+    ShutDown,
     /// The owner has rotated the keys without having attested this incarnation.
     #[error("the owner has revoked a build or a key since this replica began")]
     Superseded,

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 /// The part that a replica plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(strum::EnumIter, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum SeatState {
     /// It runs the protocol and serves clients.
     Active,
@@ -35,8 +37,18 @@ pub struct Status {
     pub epoch: u64,
     /// The index of the last entry that it applied.
     pub applied: u64,
+    /// How many more entries a peer has reported applied.
+    pub lag: u64,
     /// How many keys it holds.
     pub keys: u64,
+    /// The size of those and their values.
+    pub stored_bytes: u64,
+    /// How many client connections are open.
+    pub connections: u64,
+    /// How many seats its charter has.
+    pub seats: u64,
+    /// Whether it has been asked to shut down.
+    pub is_shutting_down: bool,
     /// How much it holds, in bytes, of records and of writes to registers that are not yet in the
     /// log. `applied` and `keys` do not count those.
     #[serde(default)]
@@ -45,10 +57,8 @@ pub struct Status {
     #[serde(default)]
     pub trusted_clock: bool,
     /// The version of the latest charter that it knows.
-    #[serde(default)]
     pub charter_version: u64,
     /// When its server certificate ends, in Unix time, if it has one yet.
-    #[serde(default)]
     pub certificate_expires_at: Option<u64>,
     /// What was wrong with its disk when it started, until that is repaired.
     pub damage: Option<String>,
@@ -60,6 +70,12 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counters {
+    /// Commands that read, as clients sent them here.
+    pub reads: u64,
+    /// Commands that write.
+    pub writes: u64,
+    /// Requests that ended in `TRYAGAIN` or `UNKNOWN`.
+    pub failed_requests: u64,
     /// Frames that `verify` refused, by reason.
     pub rejected_frames: BTreeMap<Rejection, u64>,
     /// Handshakes that failed.

@@ -265,7 +265,7 @@ impl Cluster {
             Failure::Store(StoreError::Tampered) if memory.is_altered() => {
                 self.reach.add(Event::TamperingCaught, 1)
             }
-            Failure::Disk(_) | Failure::Replaced | Failure::Superseded => {}
+            Failure::Disk(_) | Failure::Replaced | Failure::Superseded | Failure::ShutDown => {}
             Failure::Removed => self.reach.add(Event::Removal, 1),
             Failure::Protocol(_) => self.violate(Violation::new(Guarantee::Duty, &summary)),
             _ => self.violate(Violation::new(Guarantee::Bounded, &summary)),

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, Subcommand, value_parser};
 use itertools::Itertools;
+use recipe_host::days_left;
 use recipe_replica::Rights;
 use recipe_replica::owner::{AmendmentError, DEFAULT_CLIENT_DAYS, TermsChange};
 
 use crate::arguments::parse_client;
 use crate::directory::{ClusterDirectory, client_pems};
-use crate::output::{self, days_left, shell_word};
+use crate::output::{self, shell_word};
 use crate::owner::{Onlooker, lock_for_change};
 
 #[derive(Subcommand)]

@@ -84,7 +84,7 @@ pub fn announce(absent: Seats) -> Result<()> {
 async fn wait_for_service(config: &Config) {
     loop {
         let statuses = survey(config).await.into_iter().flatten();
-        let active = statuses.filter(|status| matches!(status.state, SeatState::Active));
+        let active = statuses.filter(|status| matches!(status.replica.state, SeatState::Active));
         if active.count() >= quorum(config.seats.len()) {
             return;
         }

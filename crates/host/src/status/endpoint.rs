@@ -14,14 +14,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use recipe_replica::Replica;
 use recipe_transport::net::Listener;
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::{NodeStatus, PATH};
+use super::{Latencies, NodeStatus, PATH, metrics};
 
 const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
@@ -29,24 +28,31 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Query = oneshot::Sender<NodeStatus>;
 
+/// What the server answers from.
+#[derive(Clone)]
+struct Sources {
+    queries: mpsc::Sender<Query>,
+    latencies: Latencies,
+}
+
 /// The event loop's end of the HTTP server, which runs in tasks of its own.
 pub(crate) struct Endpoint {
-    cluster: String,
     queries: mpsc::Receiver<Query>,
     server: JoinHandle<()>,
 }
 
 impl Endpoint {
-    pub fn start(listener: Listener, cluster: String) -> Self {
+    pub fn start(listener: Listener, latencies: Latencies) -> Self {
         let (sender, queries) = mpsc::channel(MAX_CONNECTIONS);
-        Endpoint { cluster, queries, server: tokio::spawn(accept(listener, sender)) }
+        let sources = Sources { queries: sender, latencies };
+Endpoint { queries, server: tokio::spawn(accept(listener, sources)) }
     }
 
     /// Answers the requests that wait.
-    pub fn answer(&mut self, cx: &mut Context<'_>, replica: &Replica) {
+    pub fn answer(&mut self, cx: &mut Context<'_>, status: impl Fn() -> NodeStatus) {
         while let Poll::Ready(Some(query)) = self.queries.poll_recv(cx) {
             let _ =
-                query.send(NodeStatus { cluster: self.cluster.clone(), replica: replica.status() });
+                query.send(status());
         }
     }
 }
@@ -57,7 +63,7 @@ impl Drop for Endpoint {
     }
 }
 
-async fn accept(mut listener: Listener, queries: mpsc::Sender<Query>) {
+async fn accept(mut listener: Listener, sources: Sources) {
     let mut connections = VecDeque::<JoinHandle<()>>::new();
     loop {
         let stream = poll_fn(|cx| listener.poll_accept(cx)).await;
@@ -68,14 +74,14 @@ async fn accept(mut listener: Listener, queries: mpsc::Sender<Query>) {
         {
             oldest.abort();
         }
-        connections.push_back(tokio::spawn(serve(stream, queries.clone())));
+        connections.push_back(tokio::spawn(serve(stream, sources.clone())));
         // Lets the newcomer be served before a queue of others can evict it.
         tokio::task::yield_now().await;
     }
 }
 
-async fn serve(stream: TcpStream, queries: mpsc::Sender<Query>) {
-    let service = service_fn(|request| respond(request, &queries));
+async fn serve(stream: TcpStream, sources: Sources) {
+    let service = service_fn(|request| respond(request, &sources));
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
@@ -86,21 +92,27 @@ async fn serve(stream: TcpStream, queries: mpsc::Sender<Query>) {
 
 async fn respond(
     request: Request<Incoming>,
-    queries: &mpsc::Sender<Query>,
+    sources: &Sources,
 ) -> Result<Response<Full<Bytes>>, Box<dyn Error + Send + Sync>> {
-    let response = Response::builder();
-    let (response, body) = match (request.method(), request.uri().path()) {
-        (&Method::GET, PATH) => {
-            let (query, answer) = oneshot::channel();
-            queries.send(query).await?;
-            let body = serde_json::to_vec(&answer.await?)?;
-            (response.header(CONTENT_TYPE, "application/json"), body)
+    let (response, path) = (Response::builder(), request.uri().path());
+    if ![PATH, "/metrics", "/healthz", "/readyz"].contains(&path) {
+        return Ok(response.status(StatusCode::NOT_FOUND).body(Full::default())?);
+    } else if request.method() != Method::GET {
+        let response = response.status(StatusCode::METHOD_NOT_ALLOWED).header(ALLOW, "GET");
+        return Ok(response.body(Full::default())?);
+    }
+    // Even health waits for the event loop, so that a loop which hangs fails it.
+    let (query, answer) = oneshot::channel();
+    sources.queries.send(query).await?;
+    let status = answer.await?;
+    let state = format!("{}\n", <&str>::from(status.replica.state));
+    let (code, kind, body) = match path {
+        PATH => (StatusCode::OK, "application/json", serde_json::to_string(&status)?),
+        "/metrics" => {
+            (StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&status, &sources.latencies)?)
         }
-        (_, PATH) => {
-            let response = response.status(StatusCode::METHOD_NOT_ALLOWED);
-            (response.header(ALLOW, "GET"), Vec::new())
-        }
-        _ => (response.status(StatusCode::NOT_FOUND), Vec::new()),
+        "/readyz" if !status.is_ready() => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", state),
+        _ => (StatusCode::OK, "text/plain", state),
     };
-    Ok(response.body(body.into())?)
+    Ok(response.status(code).header(CONTENT_TYPE, kind).body(body.into())?)
 }

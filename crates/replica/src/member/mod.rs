@@ -35,6 +35,7 @@ pub(crate) struct Member {
     session: Option<Session>,
     scrub: Scrub,
     has_voted: bool,
+    is_leaving: bool,
     /// Something happened that may concern the views.
     must_steer: bool,
     /// The last step left its committed entries for this one.
@@ -68,6 +69,7 @@ impl Member {
             session: None,
             scrub: Scrub::default(),
             has_voted: false,
+            is_leaving: false,
             must_steer: true,
             owes_apply: false,
             target: None,
@@ -139,6 +141,12 @@ impl Member {
             None => {}
         }
         Ok(false)
+    }
+
+    /// Asks the others to carry on without this seat. Returns whether it may stop now.
+    pub fn leave(&mut self) -> bool {
+        self.must_steer |= !std::mem::replace(&mut self.is_leaving, true);
+        self.views.can_be_spared()
     }
 
     pub fn damage(&self) -> Option<String> {

@@ -18,7 +18,9 @@ impl Member {
         let log = &self.state.log;
         let is_durable = !self.is_journal_blocked()
             && log.weight_after(log.synced()) <= env.limits.pending_bytes as u64;
-        if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
+        if self.is_leaving {
+ self.ready_until = Duration::ZERO;
+ } else if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
             self.ready_until = env.now + READY_FOR;
         }
         let opening = self.views.view().filter(|view| log.end().view == view.id).map(View::opening);
@@ -49,6 +51,7 @@ impl Member {
             holds_start: opening.is_some()
                 || self.views.view().is_some_and(|view| log.holds(view.start)),
             is_ready: self.session.is_none() && env.now < self.ready_until,
+            is_leaving: self.is_leaving,
             is_running: self.session.is_some(),
             complains,
             broken,

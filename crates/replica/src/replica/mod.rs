@@ -1,12 +1,14 @@
 //! The boundary between a replica and its host.
 
+mod clients;
 mod entrusting;
+mod observing;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use recipe_attestation::{Admission, Charter, Party, Platform, SignedCharter, SigningKey};
+use recipe_attestation::{Admission, Party, Platform, SignedCharter, SigningKey};
 use recipe_core::lease::Promise;
 use recipe_core::planted::Fault;
 use recipe_core::store::Arena;
@@ -20,10 +22,10 @@ use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
 use crate::secrets::Entrusted;
 use crate::wire::Control;
-use crate::{
-    Clock, ConnectionId, Counters, DiskReply, DiskRequest, Failure, Flow, Limits, SeatState,
-    SetupError, Status,
-};
+use crate::{Clock, Counters, DiskReply, DiskRequest, Failure, Limits, SetupError};
+
+/// How long a shutdown may take beyond the requests that are under way.
+const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
 
 /// What a replica is made from.
 pub struct Setup {
@@ -110,6 +112,7 @@ pub struct Replica {
     stage: Option<Stage>,
     disk_request: Option<DiskRequest>,
     ask_at: Duration,
+    shut_down_by: Option<Duration>,
 }
 
 impl Replica {
@@ -162,6 +165,7 @@ impl Replica {
             stage: Some(Stage::Unadmitted { arena, service }),
             disk_request: None,
             ask_at: now,
+shut_down_by: None,
         };
         replica.handle_tick(clock);
         Ok(replica)
@@ -257,38 +261,19 @@ impl Replica {
         })
     }
 
-    /// Takes a new client connection. `None` means that the host should close it.
-    pub fn handle_connect(&mut self) -> Option<ConnectionId> {
-        self.member()?;
-        self.env.front.connect(self.env.now)
-    }
-
-    /// Takes TLS bytes from a client: at most 256 KiB, and only while it
-    /// [wants them](Self::wants_client_bytes).
-    pub fn handle_client_bytes(&mut self, id: ConnectionId, bytes: &[u8]) {
-        self.env.front.receive(id, bytes);
-    }
-
-    /// Whether the host should read from a client. When this turns true,
-    /// [`poll_client`](Self::poll_client) returns the connection.
-    pub fn wants_client_bytes(&self, id: ConnectionId) -> bool {
-        self.env.front.wants_bytes(id)
-    }
-
-    /// The client will send no more. What it has sent is still answered.
-    pub fn handle_client_eof(&mut self, id: ConnectionId) {
-        self.env.front.end_input(id);
-    }
-
-    /// The client is gone.
-    pub fn handle_disconnect(&mut self, id: ConnectionId) {
-        self.env.front.disconnect(id);
-    }
-
     /// Does the work that the inputs call for. Returns whether to call it again without waiting for
     /// more input.
     pub fn step(&mut self) -> bool {
-        self.attempt(|Replica { stage, env, .. }| {
+        self.attempt(|Replica { stage, env, shut_down_by, .. }| {
+            if let Some(deadline) = *shut_down_by {
+                let is_spared = match stage {
+                    Some(Stage::Member(member)) => env.front.is_drained() && member.leave(),
+                    _ => true,
+                };
+                if is_spared || env.now >= deadline {
+                    return Err(Failure::ShutDown);
+                }
+            }
             let has_more = match stage {
                 Some(Stage::Member(member)) => member.step(env)?,
                 _ => false,
@@ -296,6 +281,15 @@ impl Replica {
             env.links.flush(env.now);
             Ok(has_more)
         })
+    }
+
+    /// Begins an orderly end, which takes milliseconds in a healthy cluster and seconds at most. The
+    /// replica answers the requests that it has taken, refuses others with `TRYAGAIN`, has its peers
+    /// change to a view without it, and stops with [`Failure::ShutDown`].
+    pub fn shut_down(&mut self) {
+        let latest = self.env.now + self.env.limits.request_timeout + TIME_TO_HAND_OVER;
+        self.shut_down_by.get_or_insert(latest);
+        self.env.front.drain();
     }
 
     /// The next request for the disk.
@@ -313,31 +307,9 @@ impl Replica {
         self.env.links.poll_charter()
     }
 
-    /// The latest charter that it knows.
-    pub fn charter(&self) -> &Charter {
-        self.env.links.charter()
-    }
-
     /// The next frame for the transport.
     pub fn poll_frame(&mut self) -> Option<(Route, Bytes)> {
         self.failure().is_none().then(|| self.env.links.poll_frame())?
-    }
-
-    /// The next connection that has output, has closed, or wants bytes again.
-    pub fn poll_client(&mut self) -> Option<ConnectionId> {
-        self.env.front.poll()
-    }
-
-    /// Appends a connection's output to `out`. While the host holds off calling this, the
-    /// connection's further commands wait; it should [`step`](Self::step) afterwards.
-    pub fn take_client_bytes(&mut self, id: ConnectionId, out: &mut Vec<u8>) -> Flow {
-        self.env.front.take_output(id, out)
-    }
-
-    /// Whether [`step`](Self::step) has commands to take, as it may after
-    /// [`take_client_bytes`](Self::take_client_bytes).
-    pub fn has_client_work(&self) -> bool {
-        self.member().is_some() && self.env.front.has_work()
     }
 
     fn member(&self) -> Option<&Member> {
@@ -349,37 +321,4 @@ impl Replica {
         if let Some(Stage::Failed(failure)) = &self.stage { Some(failure) } else { None }
     }
 
-    /// How many bytes its queues and its log hold.
-    pub fn buffered_bytes(&self) -> usize {
-        self.env.links.buffered_bytes()
-            + self.env.front.buffered_bytes()
-            + self.member().map_or(0, Member::buffered_bytes)
-    }
-
-    /// What it is doing.
-    pub fn status(&self) -> Status {
-        let member = self.member();
-        let view = member.and_then(|member| member.views.own().view_id()).unwrap_or_default();
-        let state = member.map_or(SeatState::Waiting, Member::seat_state);
-        Status {
-            seat: self.seat,
-            state,
-            coordinator: state == SeatState::Active
-                && member.and_then(Member::coordinator) == Some(self.seat),
-            generation: view.generation,
-            epoch: view.epoch,
-            applied: member.map_or(0, |member| member.state.applied.index),
-            keys: member.map_or(0, |member| member.state.store.key_count()),
-            unsettled_bytes: member.map_or(0, |member| member.state.log.notebook().weight()),
-            trusted_clock: self.env.trusted_clock.is_some(),
-            charter_version: self.env.links.charter().version,
-            certificate_expires_at: self.env.front.certificate_expires_at(),
-            damage: member.and_then(Member::damage),
-            counters: Counters {
-                ignored_batches: member.map_or(0, |member| member.state.ignored_batches),
-                evictions: member.map_or(0, |member| member.state.evictions),
-                ..self.env.counters.clone()
-            },
-        }
-    }
 }

@@ -68,6 +68,7 @@ impl Views {
             Some(heard) if view.voter(seat, heard.incarnation).is_none() => false,
             Some(heard) => {
                 self.is_fresh(heard)
+                    && !heard.report.condition.is_leaving
                     && (has_grace || heard.report.progress.applied.index >= kept_from)
             }
             None => has_grace,
@@ -100,6 +101,17 @@ impl Views {
             ))
         });
         vouched.collect()
+    }
+
+    /// Whether this replica can stop without holding up requests more than it must: an open view
+    /// does without it, or none could.
+    pub fn can_be_spared(&self) -> bool {
+        let Some(view) = self.view() else { return true };
+        let staying = self.fresh_peers().filter(|&(seat, report)| {
+            view.voter(seat, self.peers[&seat].incarnation).is_some() && !report.condition.is_leaving
+        });
+        let has_successors = staying.count() >= view.quorum();
+        !has_successors || !self.is_active() && self.is_open()
     }
 
     pub(super) fn is_change_due(&self, view: &View) -> bool {

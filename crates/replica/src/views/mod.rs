@@ -274,6 +274,11 @@ impl Views {
         })
     }
 
+    /// The most that any live peer has applied.
+    pub fn furthest(&self) -> Index {
+        self.fresh_peers().map(|(_, report)| report.progress.applied.index).max().unwrap_or(0)
+    }
+
     /// The least that any seat has applied, and whether a live peer is catching up.
     pub fn slowest(&self) -> (Index, bool) {
         let seats = self.view().map(|view| self.prospective_seats(view)).unwrap_or_default();

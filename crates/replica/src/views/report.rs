@@ -149,6 +149,8 @@ pub(crate) struct Condition {
     pub holds_start: bool,
     /// It does not run the protocol, but has caught up enough to.
     pub is_ready: bool,
+    /// It is shutting down, and asks to be left out of the next view.
+    pub is_leaving: bool,
     /// It runs the protocol.
     pub is_running: bool,
     /// It is a voter, and the view does not work for it.

@@ -13,9 +13,10 @@ use clap::{Args, ValueEnum};
 use recipe_core::store::{MappedArena, StoreError};
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
-use recipe_host::{DataDirectory, Node, SystemClock, file_arena};
+use recipe_host::{DataDirectory, Node, Process, SystemClock, file_arena};
 use recipe_replica::{Failure, Limits, Replica, Setup};
 use recipe_transport::net::Listener;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::home::{Home, Upheaval};
 use crate::arguments::parse_seat;
@@ -52,18 +53,19 @@ pub enum Arena {
 
 /// How an incarnation ended, other than by an error.
 enum End {
-    Removed,
+    /// None should follow.
+    Final(Failure),
     /// Another should begin, for this reason.
     Restart(String),
 }
 
-/// Runs until the seat is removed, or until an error, which a supervised node has then reported.
+/// Runs until the seat is removed or told to stop, or until an error, which a supervised node has then reported.
 pub fn run(options: &Options, command_line: &CommandLine) -> Result<ExitCode> {
     // At this level the span labels every line, on a stderr that several seats may share.
     let _span = tracing::error_span!("seat", id = options.id.number()).entered();
     match serve(options, command_line) {
-        Ok(()) if options.supervised => {}
-        Ok(()) => output::print_line(format_args!("Seat {}: {}.", options.id, Failure::Removed))?,
+        Ok(_) if options.supervised => {}
+        Ok(end) => output::print_line(format_args!("Seat {}: {end}.", options.id))?,
         Err(error) if options.supervised => {
             output::print_line(output::one_line(&error))?;
             return Ok(ExitCode::from(FAILURE));
@@ -73,12 +75,17 @@ pub fn run(options: &Options, command_line: &CommandLine) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(options: &Options, command_line: &CommandLine) -> Result<()> {
-    let mut owes_report = options.supervised;
+fn serve(options: &Options, command_line: &CommandLine) -> Result<Failure> {
+    let (mut owes_report, process) = (options.supervised, Process::default());
+    // `up` ends its nodes all at once, which leaves nobody to hand over to.
+    for signal in [SIGTERM, SIGINT].into_iter().filter(|_| !options.supervised) {
+        signal_hook::flag::register(signal, process.should_stop.clone())
+            .context("cannot listen for signals")?;
+    }
     loop {
         // Each incarnation has its own runtime, whose end frees the ports for the next.
         let end = block_on(async {
-            let (node, home) = assemble(options, command_line)?;
+            let (node, home) = assemble(options, command_line, process.clone())?;
             if std::mem::take(&mut owes_report) {
                 exit_with_supervisor()?;
                 output::print_line(LAUNCHED)?;
@@ -86,7 +93,7 @@ fn serve(options: &Options, command_line: &CommandLine) -> Result<()> {
             live(node, &home).await
         })?;
         match end {
-            End::Removed => return Ok(()),
+            End::Final(reason) => return Ok(reason),
             End::Restart(reason) => tracing::warn!("{reason}; starting a new incarnation"),
         }
     }
@@ -101,14 +108,14 @@ async fn live(node: Node, home: &Home) -> Result<End> {
         },
     };
     match failure {
-        Failure::Removed => Ok(End::Removed),
+        Failure::Removed | Failure::ShutDown => Ok(End::Final(failure)),
         Failure::Store(error @ StoreError::Tampered) => Ok(End::Restart(error.to_string())),
         Failure::Superseded => Ok(End::Restart(failure.to_string())),
         failure => Err(anyhow!("{failure}")),
     }
 }
 
-fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home)> {
+fn assemble(options: &Options, command_line: &CommandLine, process: Process) -> Result<(Node, Home)> {
     let (directory, id) = (ClusterDirectory::new(&options.directory), options.id);
     let config = directory.read_config()?;
     let seat = config.seat(id)?;
@@ -136,7 +143,7 @@ fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home
         seat: id,
         ticket: home.ticket.clone(),
         server_names: seat.server_names(),
-        platform,
+        platform: platform.clone(),
         protocol,
         service: command_line.chosen_service(),
         entropy: Entropy::from_system(),
@@ -157,7 +164,8 @@ fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home
     let node = Node {
         replica,
         clock,
-        cluster: config.cluster.clone(),
+        platform,
+        process,
         data: Arc::new(data),
         keep_charter: Box::new(move |charter| keeper.keep(&charter)),
         transport: Box::new(transport),
