@@ -14,7 +14,7 @@
 /// assert_eq!(command.exactly(), Some([&b"colour"[..], b"red"]));
 /// ```
 #[derive(Clone, Copy, Default)]
-pub struct Command<'a>(&'a [u8]);
+pub struct Command<'a>(pub(crate) &'a [u8]);
 
 /// Splits off one length-prefixed piece.
 #[inline]
@@ -119,6 +119,10 @@ impl<'a> CommandWriter<'a> {
     pub fn word(&mut self, word: &[u8]) {
         self.out.extend_from_slice(&(word.len() as u32).to_le_bytes());
         self.out.extend_from_slice(word);
+    }
+
+    pub(crate) fn unframed(&mut self, bytes: &[u8]) {
+        self.out.extend_from_slice(bytes);
     }
 
     /// Ends the command.

@@ -46,6 +46,16 @@ impl<'a> Reply<'a> {
         self.number(b'$', -1);
     }
 
+    /// No list, which is how an aborted transaction is answered.
+    pub fn nil_list(mut self) {
+        self.number(b'*', -1);
+    }
+
+    /// Starts a list. The caller goes on to put this many answers at the end of the same buffer.
+    pub fn start_list(mut self, length: usize) {
+        self.number(b'*', length as i64);
+    }
+
     /// A string of any bytes.
     pub fn bytes(mut self, bytes: &[u8]) {
         self.number(b'$', bytes.len() as i64);

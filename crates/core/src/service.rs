@@ -1,7 +1,7 @@
 //! What a cluster replicates.
 
 use crate::store::{Contents, StoreError, Writer};
-use crate::{Command, Reply};
+use crate::{Command, Reply, Scope, Signature};
 
 /// What a command needs from the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,10 @@ pub enum Register<'a> {
     Get(&'a [u8]),
     /// Reads whether the key has a value.
     Exists(&'a [u8]),
+    /// Reads the length of the key's value, or 0.
+    Length(&'a [u8]),
+    /// Reads the key's type: `string` or `none`.
+    Type(&'a [u8]),
     /// Gives the key this value.
     Set(&'a [u8], &'a [u8]),
     /// Reads whether the key has a value, and then, not in the same step, removes any that it has.
@@ -31,14 +35,19 @@ pub enum Register<'a> {
 impl<'a> Register<'a> {
     /// The key.
     pub fn key(self) -> &'a [u8] {
-        let (Self::Get(key) | Self::Exists(key) | Self::Set(key, _) | Self::Del(key)) = self;
-        key
+        match self {
+            Self::Get(key) | Self::Exists(key) | Self::Length(key) | Self::Type(key) => key,
+            Self::Set(key, _) | Self::Del(key) => key,
+        }
     }
 }
 
 /// A deterministic function from a command and the store to a reply.
 ///
 /// A service keeps all its state in the store, and so is durable and transferable for nothing.
+///
+/// The replica answers what Redis clients send on connecting (`HELLO`, `CLIENT`, `SELECT`, `COMMAND`,
+/// `INFO`, `ECHO` and `QUIT`) if the service refuses it: with [`Access::None`], and an error.
 ///
 /// # Duties
 /// - The same command on the same contents gives the same reply and the same writes, on every
@@ -102,5 +111,34 @@ pub trait Service: Send + Sync {
     /// such commands. [`write`](Self::write) still runs those that write, later, and has to agree.
     fn register<'a>(&self, _command: Command<'a>) -> Option<Register<'a>> {
         None
+    }
+
+    /// The keys that a command may read or write, by its words alone.
+    fn scope(&self, _command: Command<'_>) -> Scope {
+        Scope::Keyspace
+    }
+
+    /// The commands that `COMMAND` lists.
+    fn signatures(&self) -> Vec<Signature> {
+        Vec::new()
+    }
+
+    /// Whether clients may put its commands between `MULTI` and `EXEC`, and `WATCH` the keys of its
+    /// store. It then has to refuse those commands itself, and `DISCARD` and `UNWATCH`.
+    fn has_transactions(&self) -> bool {
+        false
+    }
+
+    /// About how many bytes of the store these commands read if they run in a row, where `size_of`
+    /// gives the length of a key's value before the first.
+    ///
+    /// The replica cuts pipelines by this. It also refuses transactions by it, so a service that has
+    /// them must give the same figure whenever an entry is applied.
+    fn bytes_read(
+        &self,
+        commands: &mut dyn Iterator<Item = Command<'_>>,
+        size_of: &dyn Fn(&[u8]) -> usize,
+    ) -> usize {
+        commands.flat_map(Command::arguments).map(size_of).fold(0, usize::saturating_add)
     }
 }

@@ -22,6 +22,7 @@ mod stored;
 mod transfer;
 mod views;
 mod wire;
+mod words;
 
 pub mod owner;
 

@@ -8,12 +8,16 @@ use recipe_core::shield::Sender;
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
+/// How many bytes of the store one `MGET` or transaction may read. A transaction is refused by this
+/// as it is applied, so it is the same for all replicas and for all stored entries.
+pub(crate) const MAX_READ_BYTES: usize = 64 * MIB;
+
 /// Sizes and timeouts. Safety rests on none of them, and the defaults suit real clusters.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// The most client connections.
     pub connections: usize,
-    /// The longest command, as it is sent.
+    /// The longest command, as it is sent, and the longest transaction with its watched keys.
     pub command_bytes: usize,
     /// How much of a connection's pipeline is taken as one unit.
     pub unit_bytes: usize,

@@ -28,6 +28,14 @@ impl Contents {
         self.get(key).map(Value::to_vec).transpose()
     }
 
+    /// The version of the last write or removal of a key. For an absent key it may be a later one,
+    /// once its page has lost many others or the store has been cleared.
+    pub fn version_of(&self, key: &[u8]) -> u64 {
+        let hash = self.index.hash(key);
+        let page = self.index.page_of(hash);
+        page.find(hash, key).map_or_else(|| page.deletions.version_of(hash), |found| found.version)
+    }
+
     /// How many keys there are.
     pub fn key_count(&self) -> u64 {
         self.index.keys

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use hashbrown::HashTable;
 use siphasher::sip::SipHasher13;
 
 use super::page::{Key, MAX_DEPTH, PageId, Record, Table};
@@ -95,6 +96,10 @@ impl Index {
         self.directory[self.directory_slot(hash)] as usize
     }
 
+    pub fn page_of(&self, hash: u64) -> &Table {
+        &self.pages[self.page_number(hash)]
+    }
+
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<&Record> {
         let hash = self.hash(key);
@@ -129,14 +134,26 @@ impl Index {
         let page = self.pages[number].own();
         page.version = version;
         let value = page.remove(hash, key)?.value;
+        page.deletions.note(hash, version);
         self.keys -= 1;
         self.payload_bytes -= key.len() as u64 + u64::from(value.len);
         Some(value)
     }
 
+    /// Removes every key, and returns the pages that held them.
+    pub fn clear(&mut self, version: u64) -> Vec<Holding> {
+        (self.directory, self.depth, self.keys, self.payload_bytes) = (vec![0], 0, 0, 0);
+        std::mem::replace(&mut self.pages, vec![Holding::Own(Table::new(PageId::WHOLE, version))])
+    }
+
     fn split(&mut self, number: usize) {
         let page = self.pages[number].own();
-        let [mut low, mut high] = page.id.halves().map(|id| Table::new(id, page.version));
+        let [mut low, mut high] = page.id.halves().map(|id| Table {
+            id,
+            version: page.version,
+            records: HashTable::new(),
+            deletions: Box::new(page.deletions.within(id)),
+        });
         for record in page.records.drain() {
             if high.id.covers(record.hash) { high.add(record) } else { low.add(record) }
         }

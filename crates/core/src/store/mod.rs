@@ -33,8 +33,10 @@
 
 mod arena;
 mod contents;
+mod deletions;
 mod index;
 mod page;
+mod scan;
 mod space;
 mod staging;
 #[cfg(test)]
@@ -47,11 +49,12 @@ use std::sync::Arc;
 
 pub use arena::{Arena, MappedArena};
 pub use contents::{Contents, Value};
+pub use deletions::Deletions;
 pub use page::{Page, PageId};
 pub use staging::Staging;
 pub use writer::Writer;
 
-use self::index::Index;
+use self::index::{Holding, Index};
 use self::space::Space;
 use self::vault::{Sealer, Vault};
 use crate::Entropy;
@@ -84,6 +87,8 @@ pub struct Store {
     contents: Contents,
     sealer: Sealer,
     space: Space,
+    /// Pages that are no longer part of it, and whose values' space has yet to be freed.
+    discarded: Vec<Holding>,
 }
 
 impl Store {
@@ -95,6 +100,7 @@ impl Store {
             contents: Contents { index: Index::new(page_key), vault: Vault::new(arena) },
             sealer: Sealer::new(entropy),
             space: Space::new(),
+            discarded: Vec::new(),
         }
     }
 
@@ -102,7 +108,16 @@ impl Store {
     /// from one writer to the next.
     pub fn writer(&mut self, version: u64) -> Writer<'_> {
         self.space.reclaim();
+        self.sweep(2);
         Writer { store: self, version }
+    }
+
+    /// Frees up to this many of the pages that were [cleared](Writer::clear). Writes do
+    /// so too, faster than they fill new ones; this is for a store that is idle.
+    pub fn sweep(&mut self, pages: usize) {
+        for page in self.discarded.drain(self.discarded.len().saturating_sub(pages)..) {
+            page.values().for_each(|value| self.space.retire(value));
+        }
     }
 
     /// Pins the present contents, in time proportional to the number of pages.

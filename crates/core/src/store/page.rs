@@ -6,8 +6,8 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::Value;
 use super::vault::{Sealed, Vault};
+use super::{Deletions, Value};
 
 /// Pages split no further than this, which suits billions of keys.
 pub(super) const MAX_DEPTH: u8 = 28;
@@ -73,6 +73,8 @@ pub(super) struct Table {
     pub id: PageId,
     pub version: u64,
     pub records: HashTable<Record>,
+    /// Boxed, to keep the list of pages dense for lookups.
+    pub deletions: Box<Deletions>,
 }
 
 /// A page's hashes share their top bits, which are the ones that the table leans on.
@@ -81,8 +83,10 @@ fn spread(hash: u64) -> u64 {
 }
 
 impl Table {
+    /// A page that may have lost any key up to `version`.
     pub fn new(id: PageId, version: u64) -> Self {
-        Table { id, version, records: HashTable::new() }
+        let deletions = Box::new(Deletions::unknown_until(version));
+        Table { id, version, records: HashTable::new(), deletions }
     }
 
     #[inline]
@@ -132,6 +136,11 @@ impl<'a> Page<'a> {
     /// The version of the last write, removal or split that changed it.
     pub fn version(self) -> u64 {
         self.table.version
+    }
+
+    /// What it remembers of deleted keys, which a copy of it needs too.
+    pub fn deletions(self) -> &'a Deletions {
+        &self.table.deletions
     }
 
     /// Its keys and values, in an order that is the same each time.

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use super::index::Holding;
 use super::page::{Key, Record, Table};
 use super::vault::Sealed;
-use super::{PageId, Store, StoreError};
+use super::{Deletions, PageId, Store, StoreError};
 
 /// Pages that are sealed into a store's arena, but are not part of the store until it
 /// [installs](Store::install) them. Dropping them frees their space.
@@ -20,6 +20,11 @@ impl Staging {
     /// How many pages it holds.
     pub fn page_count(&self) -> usize {
         self.pages.len()
+    }
+
+    /// Gives a staged page its source's deletions. Without them, its absent keys take its version.
+    pub fn set_deletions(&mut self, page: PageId, deletions: Deletions) {
+        self.pages.entry(page).and_modify(|table| *table.deletions = deletions);
     }
 }
 

@@ -1,4 +1,5 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use super::*;
@@ -80,6 +81,7 @@ fn stage_pages<'a>(store: &mut Store, pages: impl Iterator<Item = Page<'a>>) -> 
             .collect();
         let entries = opened.iter().map(|(key, version, value)| (*key, *version, &value[..]));
         store.stage(&mut staging, page.id(), page.version(), entries).unwrap();
+        staging.set_deletions(page.id(), page.deletions().clone());
     }
     staging
 }
@@ -216,4 +218,95 @@ fn pages_that_do_not_fit_change_nothing() {
     let staged = store.stage(&mut staging, page, 1, [(foreign_key, 1, &b""[..])]);
     assert_eq!(staged, Err(StoreError::Misfit));
     assert_holds(&store, &model);
+}
+
+fn numbered(number: u64) -> Vec<u8> {
+    number.to_string().into_bytes()
+}
+
+#[test]
+fn no_change_of_a_key_is_later_than_its_version_and_a_copy_agrees() {
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
+    let (mut copy, mut changed) = (store_over(MappedArena::anonymous()), BTreeMap::new());
+    for version in 1..12_000 {
+        let key = numbered(Entropy::dangerous_from_seed(version).within(0..3000));
+        let was_there = model.contains_key(&key);
+        churn(&mut store, &mut model, version..version + 1);
+        if was_there || model.contains_key(&key) {
+            changed.insert(key, version);
+        }
+        if version == 5500 {
+            store.writer(version).clear();
+            changed.extend(std::mem::take(&mut model).into_keys().map(|key| (key, version)));
+        }
+        if version % 1000 == 0 {
+            let pages = store.pages().filter(|page| page.version() > version - 1000);
+            let staging = stage_pages(&mut copy, pages);
+            copy.install(staging).unwrap();
+            assert_holds(&copy, &model);
+            for (key, &changed_at) in &changed {
+                assert!(store.version_of(key) >= changed_at);
+                assert_eq!(store.version_of(key), copy.version_of(key));
+            }
+        }
+    }
+}
+
+#[test]
+fn an_absent_key_keeps_its_version_until_many_others_are_deleted() {
+    let (mut store, _) = watched_store();
+    let mut come_and_go = |key, version| {
+        let mut writer = store.writer(version);
+        writer.set(&numbered(key), b"").unwrap();
+        writer.remove(&numbered(key));
+        writer.version_of(b"absent")
+    };
+    assert!((1..1000).all(|version| come_and_go(version % 32, version) == 0));
+    assert!(come_and_go(32, 1000) > 0);
+}
+
+#[test]
+fn a_cleared_store_frees_its_space_in_steps_and_spares_snapshots() {
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
+    churn(&mut store, &mut model, 1..10_000);
+    let (snapshot, pages) = (store.snapshot(), store.pages().count());
+    store.writer(10_000).clear();
+    assert_eq!(store.discarded.len(), pages);
+    assert_holds(&store, &Model::new());
+    churn(&mut store, &mut Model::new(), 10_001..20_000);
+    assert_holds(&snapshot, &model);
+
+    let mut store = store_over(MappedArena::anonymous());
+    let mut writer = store.writer(1);
+    for _ in 0..20 {
+        (0..5000).for_each(|key| writer.set(&numbered(key), &[0; 16]).unwrap());
+        writer.clear();
+    }
+    assert!(store.arena_bytes() < 2 * 5000 * 16, "{}", store.arena_bytes());
+}
+
+#[test]
+fn a_scan_meets_each_lasting_key_once_across_stores_that_change() {
+    let mut stores = [(); 2].map(|()| store_over(MappedArena::anonymous()));
+    let lasting: BTreeSet<_> = (5000..5500).map(numbered).collect();
+    for store in &mut stores {
+        lasting.iter().for_each(|key| store.writer(1).set(key, b"").unwrap());
+    }
+    let (mut cursor, mut met) = (0, BTreeSet::new());
+    for turn in 1.. {
+        // Only one of them grows, so their pages differ.
+        stores[0].writer(turn).set(&numbered(10_000 + turn), b"").unwrap();
+        (0..20).for_each(|n| stores[0].writer(turn).set(&numbered(turn * 20 + n), b"").unwrap());
+        let before = met.len();
+        cursor = stores[turn as usize % 2].scan(cursor, 2, |key| {
+            assert!(met.insert(key.to_vec()));
+            if met.len() < before + 7 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        assert!(met.len() <= before + 7 && cursor < 1 << 53);
+        if cursor == 0 {
+            break;
+        }
+    }
+    assert!(met.is_superset(&lasting) && stores[0].pages().count() > stores[1].pages().count());
+    assert_eq!(stores[0].scan(u64::MAX, 1, |_| panic!("it is past the end")), 0);
 }

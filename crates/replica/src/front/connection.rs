@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use recipe_core::store::Store;
-use recipe_core::{Access, Command, Reply, Service};
+use recipe_core::{Access, Reply, Service};
 use rustls::ServerConnection;
 
-use super::resp::{self, Malformed, Parser};
+use super::dialogue::{Dialogue, Taken};
+use super::draft::Draft;
+use super::replies::BEHIND_A_FAILURE;
+use super::resp::{self, Parser};
 use crate::Limits;
-
-/// The most commands in one unit.
-const UNIT_COMMANDS: usize = 4096;
-
-const BEHIND_A_FAILURE: &str = "TRYAGAIN an earlier command on this connection failed";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -33,11 +31,12 @@ pub(super) struct Connection {
     /// The input holds no whole command, so more must be read however much there is.
     is_starved: bool,
     parser: Parser,
+    dialogue: Dialogue,
     pub output: Vec<u8>,
 }
 
 impl Connection {
-    pub fn new(mut tls: ServerConnection, now: Duration) -> Self {
+    pub fn new(id: u64, mut tls: ServerConnection, now: Duration) -> Self {
         tls.set_buffer_limit(None);
         Connection {
             tls,
@@ -47,6 +46,7 @@ impl Connection {
             input_ended: false,
             is_starved: true,
             parser: Parser::default(),
+            dialogue: Dialogue::new(id),
             output: Vec::new(),
         }
     }
@@ -74,6 +74,10 @@ impl Connection {
 
     pub fn input_bytes(&self) -> usize {
         self.input.len()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.input.len() + self.dialogue.held_bytes() + self.output.len()
     }
 
     pub fn end_input(&mut self) {
@@ -126,14 +130,16 @@ impl Connection {
     pub fn answer(&mut self, replies: &[u8]) {
         if self.phase == Phase::Busy {
             self.phase = Phase::Idle;
-            self.send(replies);
+            let replies = self.dialogue.complete(replies, false);
+            self.send(&replies);
         }
     }
 
     /// Sends replies that end in failures, fails the commands behind them too, and closes.
     pub fn answer_and_close(&mut self, replies: &[u8], limits: &Limits) {
         if self.phase == Phase::Busy {
-            let (mut replies, mut scratch) = (replies.to_vec(), Vec::new());
+            let mut replies = self.dialogue.complete(replies, true).into_owned();
+            let mut scratch = Vec::new();
             while let Ok(Some(length)) = self.parser.scan(&self.input, limits.command_bytes) {
                 if resp::translate(&self.input.split_to(length), &mut scratch).is_some() {
                     Reply::new(&mut replies).error(BEHIND_A_FAILURE);
@@ -144,86 +150,44 @@ impl Connection {
         }
     }
 
-    /// Takes the commands that have arrived, as far as they make one unit.
+    /// Takes the commands that have arrived, as far as they make one unit. If the front can answer
+    /// them all, there is none.
     pub fn take_commands(
         &mut self,
         service: &dyn Service,
         store: &Store,
         limits: &Limits,
     ) -> Option<(Vec<u8>, Vec<Access>)> {
-        let mut commands = Vec::with_capacity(self.input.len().min(limits.unit_bytes));
-        let (mut accesses, mut forecast) = (Vec::new(), ReplyForecast::new(store, limits));
-        while commands.len() < limits.unit_bytes
-            && accesses.len() < UNIT_COMMANDS
-            && !forecast.is_full()
-        {
+        let mut draft = Draft::new(service, store, limits, self.input.len());
+        let mut malformed = None;
+        while !draft.is_full() {
             match self.parser.scan(&self.input, limits.command_bytes) {
-                Ok(Some(length)) => {
-                    if let Some(command) = resp::translate(&self.input[..length], &mut commands) {
-                        let access = service.access(command);
-                        forecast.add(command, access, length);
-                        accesses.push(access);
-                    }
-                    self.input.advance(length);
-                }
+                Ok(Some(length)) => match self.dialogue.take(&self.input[..length], &mut draft) {
+                    Taken::Yes => self.input.advance(length),
+                    Taken::InNextUnit => break,
+                },
                 Ok(None) => {
                     self.is_starved = true;
                     break;
                 }
-                Err(error) if accesses.is_empty() => return self.refuse(error),
-                Err(_) => break,
+                Err(error) => {
+                    malformed = Some(error);
+                    break;
+                }
             }
         }
-        if !accesses.is_empty() {
+        if !draft.accesses.is_empty() {
             self.phase = Phase::Busy;
-            return Some((commands, accesses));
+            return Some((draft.commands, draft.accesses));
         }
-        if self.input_ended {
+        let mut replies = self.dialogue.complete(&[], false).into_owned();
+        if let Some(error) = malformed {
+            Reply::new(&mut replies).error(&error.to_string());
+        }
+        self.send(&replies);
+        if malformed.is_some() || self.dialogue.has_quit || self.input_ended && self.is_starved {
             self.close();
         }
         None
-    }
-
-    fn refuse<T>(&mut self, error: Malformed) -> Option<T> {
-        let mut reply = Vec::new();
-        Reply::new(&mut reply).error(&error.to_string());
-        self.send(&reply);
-        self.close();
-        None
-    }
-}
-
-/// Guesses the size of a unit's replies. They are all made at once, so a pipeline of reads of large
-/// values has to be cut into several units.
-struct ReplyForecast<'a> {
-    store: &'a Store,
-    longest_write: usize,
-    bytes: usize,
-    budget: usize,
-}
-
-impl<'a> ReplyForecast<'a> {
-    fn new(store: &'a Store, limits: &Limits) -> Self {
-        ReplyForecast { store, longest_write: 0, bytes: 0, budget: limits.output_bytes / 16 }
-    }
-
-    fn is_full(&self) -> bool {
-        self.bytes >= self.budget
-    }
-
-    #[inline]
-    fn add(&mut self, command: Command, access: Access, length: usize) {
-        const WORTH_A_LOOKUP: usize = 16 << 10;
-        let stored = match (access, self.store.longest_value_bytes()) {
-            (Access::Write, _) => return self.longest_write = self.longest_write.max(length),
-            (Access::None, _) => return,
-            (Access::Read, longest) if longest < WORTH_A_LOOKUP => longest,
-            _ => command
-                .arguments()
-                .filter_map(|word| self.store.get(word))
-                .map(|value| value.size())
-                .sum(),
-        };
-        self.bytes += stored.max(self.longest_write);
     }
 }

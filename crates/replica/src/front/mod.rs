@@ -1,8 +1,15 @@
 //! The front for clients: RESP over mutual TLS.
 
+mod classify;
 mod connection;
+mod dialogue;
+mod draft;
+mod errands;
+mod inline;
+mod replies;
 mod resp;
 mod tls;
+mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -92,7 +99,8 @@ impl Front {
             self.config.clone().filter(|_| self.connections.len() < self.limits.connections)?;
         let id = ConnectionId(self.next_id);
         self.next_id += 1;
-        self.connections.insert(id, Connection::new(ServerConnection::new(config).ok()?, now));
+        self.connections
+            .insert(id, Connection::new(self.next_id, ServerConnection::new(config).ok()?, now));
         Some(id)
     }
 
@@ -192,9 +200,6 @@ impl Front {
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.connections
-            .values()
-            .map(|connection| connection.input_bytes() + connection.output.len())
-            .sum()
+        self.connections.values().map(Connection::buffered_bytes).sum()
     }
 }

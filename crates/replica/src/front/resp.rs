@@ -1,6 +1,8 @@
-//! Reads commands in RESP: arrays of bulk strings.
+//! Reads commands in RESP: arrays of bulk strings, or [inline](super::inline) ones.
 
 use recipe_core::{Command, CommandWriter};
+
+use super::inline;
 
 /// A sign and the digits of any length that could be allowed.
 const MAX_NUMBER_BYTES: usize = 20;
@@ -16,6 +18,10 @@ pub(super) enum Malformed {
     Unterminated,
     #[error("ERR Protocol error: a command may have at most {0} bytes")]
     TooLong(usize),
+    #[error("ERR Protocol error: too big inline request")]
+    LongLine,
+    #[error("ERR Protocol error: unbalanced quotes in request")]
+    Quotes,
 }
 
 /// Reads a line such as `$5\r\n` at `at`. Returns its number and where it ends, if it is all there.
@@ -47,6 +53,8 @@ fn length_line(input: &[u8], at: usize, kind: u8) -> Result<Option<(usize, usize
 pub(super) struct Parser {
     /// How many words are missing from the command at the start of the input, and where they start.
     unfinished: Option<(usize, usize)>,
+    /// How much of an inline command has been searched for its end.
+    searched: usize,
 }
 
 impl Parser {
@@ -56,6 +64,9 @@ impl Parser {
         const SHORTEST_WORD: usize = b"$0\r\n\r\n".len();
         let (mut words, mut at) = match self.unfinished.take() {
             Some(progress) => progress,
+            None if input.first().is_some_and(|&first| first != b'*') => {
+                return self.scan_line(input, max_bytes);
+            }
             None => match length_line(input, 0, b'*')? {
                 Some((words, _)) if words > max_bytes / SHORTEST_WORD => {
                     return Err(Malformed::TooLong(max_bytes));
@@ -79,11 +90,30 @@ impl Parser {
         self.unfinished = (words > 0).then_some((words, at));
         Ok((words == 0).then_some(at))
     }
+
+    #[inline(never)]
+    fn scan_line(&mut self, input: &[u8], max_bytes: usize) -> Result<Option<usize>, Malformed> {
+        let max_bytes = max_bytes.min(inline::MAX_BYTES);
+        let (start, end) = (std::mem::take(&mut self.searched), input.len().min(max_bytes));
+        match memchr::memchr(b'\n', &input[start..end]).map(|at| start + at + 1) {
+            Some(length) => inline::split(&input[..length], |_| {})
+                .map(|()| Some(length))
+                .ok_or(Malformed::Quotes),
+            None if end == max_bytes => Err(Malformed::LongLine),
+            None => {
+                self.searched = end;
+                Ok(None)
+            }
+        }
+    }
 }
 
-/// Appends a command that [`Parser::scan`] has found to `out`. An empty array is no command.
+/// Appends a command that [`Parser::scan`] has found to `out`. An empty one is no command.
 #[inline]
 pub(super) fn translate<'a>(scanned: &[u8], out: &'a mut Vec<u8>) -> Option<Command<'a>> {
+    if scanned.first() != Some(&b'*') {
+        return inline::translate(scanned, out);
+    }
     let (_, mut at) = length_line(scanned, 0, b'*').ok()?.filter(|&(words, _)| words > 0)?;
     let mut writer = CommandWriter::new(out);
     while let Ok(Some((length, start))) = length_line(scanned, at, b'$') {
@@ -114,9 +144,22 @@ mod tests {
     }
 
     #[test]
+    fn an_inline_command_is_found_however_it_is_split() {
+        let input = b" set 'a \\'b' \"\\x00\\n\"\r\n";
+        let mut parser = Parser::default();
+        (0..input.len()).for_each(|end| assert_eq!(parser.scan(&input[..end], 100), Ok(None)));
+        assert_eq!(parser.scan(input, 100), Ok(Some(input.len())));
+        assert_eq!(parser.scan(b"\n", 100), Ok(Some(1)));
+        let mut out = Vec::new();
+        assert!(translate(b" \r\n", &mut out).is_none() && out.is_empty());
+        assert_eq!(translate(input, &mut out).unwrap().exactly(), Some([&b"a 'b"[..], b"\0\n"]));
+    }
+
+    #[test]
     fn malformed_and_oversized_input_is_refused_as_soon_as_it_shows() {
         for (input, error) in [
-            (&b"\x00"[..], Malformed::Unexpected(b'*', 0)),
+            (&[b'a'; 100][..], Malformed::LongLine),
+            (b"GET 'a\r\n", Malformed::Quotes),
             (b"*1\r\n:1", Malformed::Unexpected(b'$', b':')),
             (b"*x", Malformed::Length),
             (b"*\r\n", Malformed::Length),

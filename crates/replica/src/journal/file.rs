@@ -24,7 +24,7 @@ use super::{DiskRequest, FileKind, FileName};
 use crate::Failure;
 
 const MAGIC: &[u8; 8] = b"RECIPE\0\0";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const HEADER_BYTES: usize = 68;
 const MARKER: &[u8; 8] = b"\xb7\x1e\xc0\x8d\x5a\xe3\x94\x6f";
 const LENGTH_BYTES: usize = 4;

@@ -107,6 +107,7 @@ impl Member {
             session.tick(&mut self.requests, &mut self.state, env)?;
         }
         self.must_steer = true;
+        self.state.sweep();
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
     }
 

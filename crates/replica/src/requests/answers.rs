@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use recipe_core::registers::Write;
-use recipe_core::store::{Contents, StoreError};
-use recipe_core::{Access, Command, Register, Reply, Service};
+use recipe_core::store::{StoreError, Value};
+use recipe_core::{Access, Command, Internal, Register, Reply};
 
 use super::Unit;
 use crate::Limits;
 use crate::front::Front;
-use crate::key_value::quoted;
-use crate::state::{Replies, Run, State};
+use crate::state::{Reader, Replies, Run, State};
+use crate::words::quoted;
 
 /// Why a unit's commands get errors for replies.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl Setback {
 /// Where a unit's commands get their replies.
 pub(super) enum Source<'a, 'b> {
     /// The unit only reads.
-    Store(&'a Contents),
+    Store(Reader<'a>),
     /// Its batch is being applied.
     Run(&'a mut Run<'b>),
 }
@@ -67,9 +67,14 @@ pub(super) struct Answers {
 }
 
 fn refuse_on_registers(command: Command, reply: Reply) {
+    let name = match Internal::read(command) {
+        Some(Internal::Position) => b"WATCH",
+        Some(_) => &b"EXEC"[..],
+        None => command.name(),
+    };
     reply.error(&format!(
         "ERR {} with these arguments is not one read or write of one key, which is all that this cluster's protocol can do atomically; use a protocol with a total order: raft, chain or allconcur",
-        quoted(command.name())
+        quoted(name)
     ));
 }
 
@@ -88,7 +93,6 @@ impl Answers {
     pub fn run(
         &mut self,
         unit: &Unit,
-        service: &dyn Service,
         mut source: Source,
         front: &mut Front,
     ) -> Result<(), StoreError> {
@@ -101,12 +105,8 @@ impl Answers {
                     _ => Setback::RepliesTooLong.write_reply(true, out),
                 },
                 _ if *has_failed => Setback::RepliesTooLong.write_reply(false, out),
-                (Source::Run(run), _) => {
-                    Reply::collect(out, |reply| service.read(command, run.contents(), reply))?
-                }
-                (Source::Store(contents), _) => {
-                    Reply::collect(out, |reply| service.read(command, contents, reply))?
-                }
+                (Source::Run(run), _) => run.reader().answer(command, out)?,
+                (Source::Store(reader), _) => reader.answer(command, out)?,
             }
         }
         self.deliver(unit, front);
@@ -132,6 +132,9 @@ impl Answers {
                     _ => Some(None),
                 })
             };
+            let length = |key| {
+                recent(key).map_or_else(|| store.get(key).map(Value::size), |it| it.map(<[_]>::len))
+            };
             has_failed |= out.len() > self.max_bytes;
             let reply = Reply::new(out);
             match operation {
@@ -147,10 +150,10 @@ impl Answers {
                     Some(None) => reply.nil(),
                 },
                 Some(Register::Exists(key) | Register::Del(key)) => {
-                    let exists =
-                        recent(key).map_or_else(|| store.get(key).is_some(), |it| it.is_some());
-                    reply.integer(exists.into())
+                    reply.integer(length(key).is_some().into())
                 }
+                Some(Register::Length(key)) => reply.integer(length(key).unwrap_or(0) as i64),
+                Some(Register::Type(key)) => reply.status(length(key).map_or("none", |_| "string")),
                 Some(Register::Set(..)) => reply.status("OK"),
                 None if access == Access::None => {
                     Reply::collect(out, |reply| service.read(command, store, reply))?

@@ -81,9 +81,7 @@ impl Requests {
     ) -> Result<(), StoreError> {
         while let Some(unit) = front.next_unit(state, now) {
             match (unit.has(Access::Write), unit.has(Access::Read)) {
-                (false, false) => {
-                    self.answers.run(&unit, &*state.service, Source::Store(&state.store), front)?
-                }
+                (false, false) => self.answers.run(&unit, Source::Store(state.reader()), front)?,
                 _ if self.protocol.registers() => {
                     if unit.registers(&*state.service).any(|(_, operation)| operation.is_some()) {
                         self.registers.push(unit);
@@ -154,10 +152,9 @@ impl Requests {
     /// Applies what is committed and answers what waited for it.
     pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<(), StoreError> {
         if state.applied.index < state.log.committed() {
-            let service = state.service.clone();
             state.apply(|origin, run| match origin {
                 Origin::Client(stamp) => {
-                    self.writes.watch_run(stamp, run, &*service, &mut self.answers, front)
+                    self.writes.watch_run(stamp, run, &mut self.answers, front)
                 }
                 Origin::Registers { view, slot, is_whole } => {
                     self.registers.note_applied((view, slot), is_whole, front);

@@ -83,7 +83,7 @@ impl Reads {
             self.confirmed.iter().take_while(|&&(index, _)| index <= state.applied.index).count();
         for (_, unit) in self.confirmed.drain(..due) {
             self.watch.note_progress();
-            answers.run(&unit, &*state.service, Source::Store(&state.store), front)?;
+            answers.run(&unit, Source::Store(state.reader()), front)?;
         }
         Ok(())
     }

@@ -76,9 +76,8 @@ impl Registers {
         let units =
             take_batch(oldest.filter(|_| self.pending_weight < limits.pending_bytes)?, limits);
         for (command, operation) in units.iter().flat_map(|unit| unit.registers(service)) {
-            if let Some(Register::Get(key) | Register::Exists(key) | Register::Del(key)) = operation
-            {
-                self.writer.read(key);
+            if let Some(read) = operation.filter(|it| !matches!(it, Register::Set(..))) {
+                self.writer.read(read.key());
             }
             if let Some(Register::Set(..) | Register::Del(_)) = operation {
                 self.writer.write(command);

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use recipe_core::Batch;
 use recipe_core::store::StoreError;
-use recipe_core::{Batch, Service};
 
 use super::Watch;
 use super::answers::{Answers, Setback, Source};
@@ -114,13 +114,12 @@ impl Writes {
         &mut self,
         stamp: Stamp,
         run: &mut Run,
-        service: &dyn Service,
         answers: &mut Answers,
         front: &mut Front,
     ) -> Result<(), StoreError> {
         if (Some(stamp.client), stamp.sequence) == (self.client, self.first_sequence) {
             for unit in self.finish_first().unwrap_or_default() {
-                answers.run(&unit, service, Source::Run(run), front)?;
+                answers.run(&unit, Source::Run(run), front)?;
             }
         }
         Ok(())

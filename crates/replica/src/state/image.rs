@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use recipe_core::log::{Mismatch, Records, Suffix};
-use recipe_core::store::{PageId, Snapshot, Staging, Store, StoreError};
+use recipe_core::store::{Deletions, PageId, Snapshot, Staging, Store, StoreError};
 use recipe_core::{Index, Position};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
@@ -32,6 +32,24 @@ struct Standing {
     regime: Regime,
 }
 
+/// A page, or the next piece of a large one.
+#[derive(Serialize, Deserialize)]
+struct Piece<'a> {
+    id: PageId,
+    version: u64,
+    /// Keys, versions and values.
+    #[serde(borrow)]
+    entries: Vec<(&'a Bytes, u64, &'a Bytes)>,
+}
+
+impl Piece<'_> {
+    fn stage(&self, store: &mut Store, staging: &mut Staging) -> Result<(), StoreError> {
+        let entries =
+            self.entries.iter().map(|&(key, version, value)| (&key[..], version, &value[..]));
+        store.stage(staging, self.id, self.version, entries)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 enum Part<'a> {
     Head {
@@ -39,16 +57,13 @@ enum Part<'a> {
         after: Position,
         committed: Index,
     },
-    /// A page, or the next piece of a large one: keys, versions and values.
-    Page {
-        id: PageId,
-        version: u64,
-        #[serde(borrow)]
-        entries: Vec<(&'a Bytes, u64, &'a Bytes)>,
-    },
+    /// From formats 1 and 2, which kept no deletions. Its absent keys take its version. That is before
+    /// any `WATCH`, so replicas decide alike wherever they last checkpointed in such a format.
+    BarePage(#[serde(borrow)] Piece<'a>),
     Entries(Suffix),
     End,
     Records(Records),
+    Page(#[serde(borrow)] Piece<'a>, Deletions),
 }
 
 pub(crate) fn is_last_part(part: &[u8]) -> bool {
@@ -103,7 +118,8 @@ impl PageCursor {
         let entry =
             |(key, version, range)| (Bytes::new(key), version, Bytes::new(&self.values[range]));
         let entries = taken.into_iter().map(entry).collect();
-        wire::encode_into(&Part::Page { id: page.id(), version: page.version(), entries }, out);
+        let piece = Piece { id: page.id(), version: page.version(), entries };
+        wire::encode_into(&Part::Page(piece, page.deletions().clone()), out);
         Ok(true)
     }
 }
@@ -249,14 +265,12 @@ impl Import {
                 let suffix = Suffix { after, entries: Vec::new() };
                 self.0 = Some(Image { pages, suffix, committed, records: Records::default() });
             }
-            (
-                Part::Page { id, version, entries },
-                Some(Image { pages: Some((_, staging)), .. }),
-            ) => {
-                let entries = entries
-                    .into_iter()
-                    .map(|(key, version, value)| (&key[..], version, &value[..]));
-                store.stage(staging, id, version, entries)?;
+            (Part::BarePage(piece), Some(Image { pages: Some((_, staging)), .. })) => {
+                piece.stage(store, staging)?
+            }
+            (Part::Page(piece, deletions), Some(Image { pages: Some((_, staging)), .. })) => {
+                piece.stage(store, staging)?;
+                staging.set_deletions(piece.id, deletions);
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {
                 image.suffix.entries.extend(run.entries)

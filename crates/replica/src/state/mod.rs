@@ -1,6 +1,7 @@
 //! The replicated state: the store, the table of clients, and the log that leads on from them.
 
 mod clients;
+mod execution;
 mod image;
 mod regime;
 mod scrub;
@@ -10,15 +11,19 @@ use std::sync::Arc;
 use recipe_core::log::Log;
 use recipe_core::planted::Fault;
 use recipe_core::registers::Written;
-use recipe_core::store::{Contents, Store, StoreError, Writer};
-use recipe_core::{Commands, Position, Reply, Service, Slot, ViewId};
+use recipe_core::store::{Store, StoreError, Writer};
+use recipe_core::{Commands, Position, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
+pub(crate) use self::execution::{Reader, bytes_read};
 pub(crate) use self::image::{
     Basis, Export, Image, Import, ImportError, is_last_part, restored_head,
 };
 pub(crate) use self::regime::Regime;
 pub(crate) use self::scrub::Scrub;
+
+/// How many flushed pages are freed in each tick: about 5,000 keys.
+const SWEPT_PAGES: usize = 32;
 
 pub(crate) struct State {
     pub store: Store,
@@ -47,23 +52,31 @@ pub(crate) struct Run<'a> {
     service: &'a dyn Service,
     writer: Writer<'a>,
     commands: Commands<'a>,
+    /// The first replies, as far as the table of clients keeps them, and then the latest.
     replies: Vec<u8>,
+    max_kept_bytes: usize,
+    /// Where the replies that are kept end, once one has not fitted.
+    cut: Option<usize>,
 }
 
 impl Run<'_> {
     /// The store between two writes.
-    pub fn contents(&self) -> &Contents {
-        &self.writer
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::within(self.service, &self.writer)
     }
 
     /// Runs the next write, and returns its reply.
     pub fn next_write(&mut self) -> Result<Option<&[u8]>, StoreError> {
+        if let Some(cut) = self.cut {
+            self.replies.truncate(cut);
+        }
         let Some(command) = self.commands.next() else { return Ok(None) };
         self.replies.extend_from_slice(&[0; 4]);
         let start = self.replies.len();
-        Reply::collect(&mut self.replies, |reply| {
-            self.service.write(command, &mut self.writer, reply)
-        })?;
+        execution::write(command, self.service, &mut self.writer, &mut self.replies)?;
+        if self.replies.len() > self.max_kept_bytes {
+            self.cut = Some(start - 4);
+        }
         let (before, reply) = self.replies.split_at_mut(start);
         before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
         Ok(Some(reply))
@@ -84,6 +97,15 @@ impl State {
             ignored_batches: 0,
             evictions: 0,
         }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { service: &*self.service, contents: &self.store, complete: self.applied.index }
+    }
+
+    /// Does one tick's share of freeing what was flushed.
+    pub fn sweep(&mut self) {
+        self.store.sweep(SWEPT_PAGES);
     }
 
     /// Applies all that is committed. `watch` may step through a batch's writes itself, to read
@@ -118,10 +140,16 @@ impl State {
                 }
             };
             let writer = self.store.writer(index);
-            let mut run = Run { service: &*self.service, writer, commands, replies: Vec::new() };
+            let (service, max_kept_bytes) = (&*self.service, self.kept_reply_bytes);
+            let mut run =
+                Run { service, writer, commands, replies: Vec::new(), max_kept_bytes, cut: None };
             watch(origin, &mut run)?;
             while run.next_write()?.is_some() {}
             if let Origin::Client(stamp) = origin {
+                if run.cut.is_some() {
+                    self.evictions += 1;
+                    run.replies.shrink_to_fit();
+                }
                 let replies = Replies(run.replies.into());
                 self.evictions += self.clients.record(stamp, replies, self.kept_reply_bytes);
             }

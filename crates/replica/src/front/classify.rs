@@ -1,0 +1,107 @@
+//! Decides who answers a command. Every command that a client sends passes through [`classify`],
+//! once, before it is queued, watched or run.
+
+use recipe_core::store::Contents;
+use recipe_core::{Access, Command, Reply, Scope, Service, Signature};
+
+use crate::words::wrong_arity;
+
+/// Commands about the connection itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Errand {
+    Client,
+    Command,
+    Echo,
+    Hello,
+    Info,
+    Quit,
+    Select,
+}
+
+/// Commands that shape a transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Control {
+    Discard,
+    Exec,
+    Multi,
+    Unwatch,
+    Watch,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Class {
+    /// The service runs it, on the keys of its [`Service::scope`].
+    Service(Access),
+    /// It touches no key.
+    Errand(Errand),
+    /// It touches no key, except that each argument of `WATCH` is one.
+    Control(Control),
+    /// It gets this error, and spoils a transaction that it was meant for.
+    Refused(String),
+}
+
+const fn keyless(class: Class, name: &'static str, arity: i8) -> (Class, Signature) {
+    (class, Signature { name, arity, access: Access::None, scope: Scope::NOTHING })
+}
+
+static OWN: [(Class, Signature); 12] = [
+    keyless(Class::Control(Control::Multi), "multi", 1),
+    keyless(Class::Control(Control::Exec), "exec", 1),
+    keyless(Class::Control(Control::Discard), "discard", 1),
+    keyless(Class::Control(Control::Unwatch), "unwatch", 1),
+    (
+        Class::Control(Control::Watch),
+        Signature { name: "watch", arity: -2, access: Access::Read, scope: Scope::EACH },
+    ),
+    keyless(Class::Errand(Errand::Client), "client", -2),
+    keyless(Class::Errand(Errand::Command), "command", -1),
+    keyless(Class::Errand(Errand::Echo), "echo", 2),
+    keyless(Class::Errand(Errand::Hello), "hello", -1),
+    keyless(Class::Errand(Errand::Info), "info", -1),
+    keyless(Class::Errand(Errand::Quit), "quit", -1),
+    keyless(Class::Errand(Errand::Select), "select", 2),
+];
+
+/// The front's own commands that go with a service.
+fn own(service: &dyn Service) -> impl Iterator<Item = &'static (Class, Signature)> {
+    let has_transactions = service.has_transactions();
+    OWN.iter().filter(move |(class, _)| has_transactions || !matches!(class, Class::Control(_)))
+}
+
+pub(super) fn signatures(service: &dyn Service) -> Vec<Signature> {
+    own(service).map(|&(_, signature)| signature).chain(service.signatures()).collect()
+}
+
+/// The service's reply to a command of [`Access::None`]: `Err` if that is an error.
+pub(super) fn ask(
+    service: &dyn Service,
+    command: Command,
+    store: &Contents,
+) -> Result<Vec<u8>, String> {
+    let mut reply = Vec::new();
+    Reply::collect(&mut reply, |reply| service.read(command, store, reply))
+        .map_err(|error| format!("ERR {error}"))?;
+    match reply.strip_prefix(b"-").and_then(|line| line.strip_suffix(b"\r\n")) {
+        Some(text) => Err(String::from_utf8_lossy(text).into_owned()),
+        None => Ok(reply),
+    }
+}
+
+#[inline]
+pub(super) fn classify(command: Command, service: &dyn Service, store: &Contents) -> Class {
+    match service.access(command) {
+        Access::None => classify_unclaimed(command, service, store),
+        access => Class::Service(access),
+    }
+}
+
+/// A service keeps any name that it gives a meaning of its own.
+#[inline(never)]
+fn classify_unclaimed(command: Command, service: &dyn Service, store: &Contents) -> Class {
+    let found = own(service).find(|(_, signature)| command.is(signature.name));
+    match found.filter(|_| ask(service, command, store).is_err()) {
+        Some((class, signature)) if signature.fits(command) => class.clone(),
+        Some((_, signature)) => Class::Refused(wrong_arity(signature.name)),
+        None => Class::Service(Access::None),
+    }
+}

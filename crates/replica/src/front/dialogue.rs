@@ -1,0 +1,234 @@
+//! What a connection's commands mean after those before them.
+//!
+//! The front answers some itself and queues some for a transaction. The rest join the unit.
+
+use std::borrow::Cow;
+
+use recipe_core::{Access, Command, Internal, Reply};
+
+use super::classify::{Class, Control, Errand, ask, classify};
+use super::draft::{Draft, UNIT_COMMANDS};
+use super::errands::Profile;
+use super::replies::{OwnReplies, in_resp3, take_reply};
+use super::resp;
+use super::transaction::Transaction;
+use crate::words::{integer, quoted};
+
+pub(super) enum Taken {
+    Yes,
+    /// It has to wait for the replies to the commands before it.
+    InNextUnit,
+}
+
+/// What becomes of a command that does not join the unit as it is.
+enum Step {
+    Answered,
+    Wait,
+    AskPosition,
+    Execute,
+}
+
+pub(super) struct Dialogue {
+    profile: Profile,
+    transaction: Transaction,
+    own: OwnReplies,
+    /// The unit starts with a `WATCH`.
+    asks_position: bool,
+    pub has_quit: bool,
+}
+
+impl Dialogue {
+    pub fn new(id: u64) -> Self {
+        let (transaction, own) = Default::default();
+        let profile = Profile::new(id);
+        Dialogue { profile, transaction, own, asks_position: false, has_quit: false }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.transaction.held_bytes() + self.own.bytes()
+    }
+
+    /// Takes a command that the parser has found.
+    #[inline]
+    pub fn take(&mut self, scanned: &[u8], draft: &mut Draft) -> Taken {
+        if self.has_quit {
+            return Taken::InNextUnit;
+        }
+        let start = draft.commands.len();
+        let Some(command) = resp::translate(scanned, &mut draft.commands) else {
+            return Taken::Yes;
+        };
+        match classify(command, draft.service, draft.store) {
+            Class::Service(access) if !self.transaction.is_open => {
+                draft.forecast.add(command, access);
+                draft.accesses.push(access);
+                Taken::Yes
+            }
+            class => self.take_back(class, start, draft),
+        }
+    }
+
+    /// Takes the draft's last command, which is at `start`, out of it again, and deals with it.
+    #[inline(never)]
+    fn take_back(&mut self, class: Class, start: usize, draft: &mut Draft) -> Taken {
+        let command = Command::all_in(&draft.commands[start..]).next().unwrap_or_default();
+        let is_full =
+            self.own.count() >= UNIT_COMMANDS || self.own.bytes() >= draft.limits.unit_bytes;
+        let step = if is_full { Step::Wait } else { self.step(class, command, draft) };
+        draft.commands.truncate(start);
+        match step {
+            Step::Answered => {}
+            Step::Wait => return Taken::InNextUnit,
+            Step::AskPosition => {
+                Internal::Position.append_to(&mut draft.commands);
+                draft.accesses.push(Access::Read);
+                self.asks_position = true;
+            }
+            Step::Execute => {
+                let transaction = std::mem::take(&mut self.transaction);
+                let access = transaction.append_to(&mut draft.commands);
+                draft.forecast.add_transaction(transaction.commands(), access);
+                draft.accesses.push(access);
+            }
+        }
+        Taken::Yes
+    }
+
+    fn step(&mut self, class: Class, command: Command, draft: &Draft) -> Step {
+        let outcome = match class {
+            Class::Refused(text) => Err(text),
+            Class::Control(control) => self.control(control, command, draft),
+            Class::Errand(errand) => self.errand(errand, command, draft),
+            Class::Service(Access::None) => ask(draft.service, command, draft.store)
+                .and_then(|reply| self.queue_reply(&reply, draft)),
+            Class::Service(access) => self.check_room(command.encoded_bytes(), draft).map(|()| {
+                self.transaction.queue(command, access);
+                self.say("QUEUED", draft)
+            }),
+        };
+        outcome.unwrap_or_else(|text| self.refuse(command, text, draft))
+    }
+
+    fn reply(&mut self, draft: &Draft) -> Reply<'_> {
+        Reply::new(self.own.after(draft.accesses.len()))
+    }
+
+    fn say(&mut self, status: &str, draft: &Draft) -> Step {
+        self.reply(draft).status(status);
+        Step::Answered
+    }
+
+    fn complain(&mut self, text: &str, draft: &Draft) -> Step {
+        self.reply(draft).error(text);
+        Step::Answered
+    }
+
+    fn refuse(&mut self, command: Command, mut text: String, draft: &Draft) -> Step {
+        if command.is("EXEC") {
+            self.transaction = Transaction::default();
+            let cause = text.strip_prefix("ERR ").unwrap_or(&text);
+            text = format!("EXECABORT Transaction discarded because of: {cause}");
+        }
+        // A client that pipelines has sent the transaction that relies on these keys already.
+        let is_lost_watch = command.is("WATCH") && command.exactly::<0>().is_none();
+        self.transaction.is_spoilt |= self.transaction.is_open || is_lost_watch;
+        self.complain(&text, draft)
+    }
+
+    fn check_room(&self, bytes: usize, draft: &Draft) -> Result<(), String> {
+        let most = draft.limits.command_bytes;
+        match self.transaction.held_bytes() + bytes <= most {
+            true => Ok(()),
+            false => Err(format!(
+                "ERR a transaction may have at most {most} bytes, with its watched keys; split it up"
+            )),
+        }
+    }
+
+    fn queue_reply(&mut self, reply: &[u8], draft: &Draft) -> Result<Step, String> {
+        self.check_room(reply.len(), draft)?;
+        self.transaction.queue_reply(reply);
+        Ok(self.say("QUEUED", draft))
+    }
+
+    fn control(
+        &mut self,
+        control: Control,
+        command: Command,
+        draft: &Draft,
+    ) -> Result<Step, String> {
+        Ok(match (control, self.transaction.is_open) {
+            (Control::Multi | Control::Watch, true) => return Err(not_in_transaction(command)),
+            (Control::Multi, false) => {
+                self.transaction.is_open = true;
+                self.say("OK", draft)
+            }
+            // A position lies between entries, so it has to come before all that its unit does.
+            (Control::Watch, false) if !draft.accesses.is_empty() => Step::Wait,
+            (Control::Watch, false) => {
+                self.check_room(command.encoded_bytes(), draft)?;
+                self.transaction.watch(command);
+                Step::AskPosition
+            }
+            (Control::Unwatch, true) => self.queue_reply(b"+OK\r\n", draft)?,
+            (Control::Unwatch, false) | (Control::Discard, true) => {
+                self.transaction = Transaction::default();
+                self.say("OK", draft)
+            }
+            (Control::Discard, false) => self.complain("ERR DISCARD without MULTI", draft),
+            (Control::Exec, false) => self.complain("ERR EXEC without MULTI", draft),
+            (Control::Exec, true) if self.transaction.is_spoilt => {
+                self.transaction = Transaction::default();
+                self.complain("EXECABORT Transaction discarded because of previous errors.", draft)
+            }
+            (Control::Exec, true) if self.transaction.awaits_position() => Step::Wait,
+            (Control::Exec, true) => Step::Execute,
+        })
+    }
+
+    fn errand(&mut self, errand: Errand, command: Command, draft: &Draft) -> Result<Step, String> {
+        if self.transaction.is_open && errand != Errand::Quit {
+            // Its reply is made now, so it may change nothing.
+            if matches!(errand, Errand::Hello | Errand::Client) {
+                return Err(not_in_transaction(command));
+            }
+            let mut reply = Vec::new();
+            self.profile.run(errand, command, draft.service, &mut reply);
+            return self.queue_reply(&reply, draft);
+        }
+        let is_first = draft.accesses.is_empty() && self.own.count() == 0;
+        if matches!(errand, Errand::Hello | Errand::Quit) && !is_first {
+            return Ok(Step::Wait);
+        }
+        self.profile.run(errand, command, draft.service, self.own.after(draft.accesses.len()));
+        self.has_quit = errand == Errand::Quit;
+        Ok(Step::Answered)
+    }
+
+    /// Turns the replies to a unit into those to all the commands that were taken with it.
+    #[inline]
+    pub fn complete<'a>(&mut self, replies: &'a [u8], has_failed: bool) -> Cow<'a, [u8]> {
+        let mut replies = Cow::from(replies);
+        if std::mem::take(&mut self.asks_position) {
+            let mut rest = &*replies;
+            let position = take_reply(&mut rest).trim_ascii_end().strip_prefix(b":");
+            let position = position.and_then(integer).map(i64::cast_unsigned);
+            self.transaction.place(position);
+            if position.is_some() {
+                replies = [b"+OK\r\n", rest].concat().into();
+            }
+        }
+        if self.own.count() > 0 {
+            replies = std::mem::take(&mut self.own).weave(&replies, has_failed).into();
+        }
+        match self.profile.speaks_resp3.then(|| in_resp3(&replies)).flatten() {
+            Some(translated) => translated.into(),
+            None => replies,
+        }
+    }
+}
+
+fn not_in_transaction(command: Command) -> String {
+    let name = quoted(&command.name().to_ascii_lowercase());
+    format!("ERR Command {name} not allowed inside a transaction")
+}
