@@ -12,13 +12,15 @@ use toml_edit::{DocumentMut, value};
 use crate::backup::restored;
 use crate::harness::files::{restore, snapshot};
 use crate::harness::in_process::ThreadNode;
+use crate::harness::wire::Wire;
 use crate::harness::{Cluster, SEATS, run, wait_until};
 use crate::protocols::{abd, raft};
 
 /// Only the present format's fixtures can be rewritten.
-const ORDERED: &str = "format-2";
-const UNSETTLED: &str = "format-2-unsettled";
-const EARLIER: [&str; 1] = ["format-1"];
+const ORDERED: &str = "format-3";
+const UNSETTLED: &str = "format-3-unsettled";
+const EARLIER: [&str; 2] = ["format-1", "format-2"];
+const EARLIER_UNSETTLED: [&str; 1] = ["format-2-unsettled"];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name)
@@ -59,7 +61,9 @@ fn its_disks_and_its_backup_are_read_back() {
         assert_holds_the_data(&cluster);
         assert_holds_the_data(&restored(raft(), &fixture(name).join("backup"), &cluster.directory));
         // The disks now hold files of both that format and the present one.
-        cluster.set("later", "third");
+        let replies = Wire::new(cluster.endpoint(2).tls())
+            .ask("WATCH later 'in the checkpoint'; MULTI; SET later third; EXEC");
+        assert_eq!(replies, "+OK; +OK; +QUEUED; *1 [+OK]");
         cluster.power_cycle();
         assert_holds_the_data(&cluster);
         assert_eq!(cluster.get("later"), "third");
@@ -72,10 +76,12 @@ fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {
 
 #[test]
 fn writes_that_had_not_settled_are_read_back() {
-    let cluster = start_from(UNSETTLED, abd());
-    assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
-    assert_holds_the_data(&cluster);
-    assert_eq!(cluster.get("settled"), "before");
+    for name in EARLIER_UNSETTLED.into_iter().chain([UNSETTLED]) {
+        let cluster = start_from(name, abd());
+        assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
+        assert_holds_the_data(&cluster);
+        assert_eq!(cluster.get("settled"), "before");
+    }
 }
 
 /// Rewriting needs a variable too, so that running every ignored test cannot bless a changed format.
@@ -104,9 +110,14 @@ fn regenerate() {
         return;
     }
     let first = Cluster::serving();
-    first.set("in the checkpoint", "first");
+    Wire::new(first.endpoint(1).tls()).ask("MSET 'in the checkpoint' first gone 1; DEL gone");
     let mut cluster = restored(raft(), &first.back_up("backup"), &first.directory);
-    cluster.set("in the journal", "second");
+    // Replayed, the first of these transactions has to commit and the second to abort.
+    let replies = Wire::new(cluster.endpoint(1).tls()).ask(
+        "WATCH gone; MULTI; SET 'in the journal' second; ECHO e; EXEC; \
+         WATCH gone; SET gone 1; DEL gone; MULTI; FLUSHDB; EXEC",
+    );
+    assert!(replies.contains("*2 [+OK, $e]") && replies.ends_with("*-1"), "{replies}");
     fs::create_dir_all(fixture(ORDERED)).unwrap();
     fs::copy(cluster.back_up("backup"), fixture(ORDERED).join("backup")).unwrap();
     cluster.kill_all();

@@ -9,7 +9,8 @@
 //! cargo test -p recipe-cli --test cluster --release -- --ignored timings --nocapture --test-threads 1
 //! ```
 //!
-//! So are the parts of `bench` that need other programs.
+//! So are the parts of `bench` that need other programs, and `differential` and `libraries`,
+//! which `.ci/clients` runs.
 
 #[macro_use]
 mod protocols;
@@ -22,10 +23,13 @@ mod bad_setup;
 mod bench;
 mod client_commands;
 mod cold_start;
+mod differential;
 mod failover;
 mod format;
 mod harness;
 mod init;
+mod keyspace;
+mod libraries;
 mod long;
 mod members;
 mod power_loss;
@@ -36,5 +40,6 @@ mod rotation;
 mod secrecy;
 mod stock_tools;
 mod timings;
+mod transactions;
 mod trusted_clock;
 mod up;

@@ -7,6 +7,7 @@ use std::thread;
 use recipe_core::ProtocolKind;
 use redis::{Commands, Value};
 
+use crate::harness::wire::Wire;
 use crate::harness::{Cluster, SEATS, read_until_closed};
 
 for_each_protocol!(
@@ -18,6 +19,7 @@ for_each_protocol!(
     a_long_pipeline_keeps_its_order_on_one_key,
     what_was_sent_before_a_half_close_is_answered,
     a_client_that_reads_late_delays_nobody_and_loses_nothing,
+    what_clients_send_on_connecting_is_answered_in_its_turn,
     // Registers have no INCR.
     a_long_pipeline_of_increments_keeps_its_order [raft, chain, allconcur],
     many_connections_count_exactly [raft, chain, allconcur],
@@ -35,7 +37,10 @@ fn every_command_works_at_every_seat(cluster: &Cluster) {
             ("SET key one", Value::Okay),
             ("GET key", bulk("one")),
             ("EXISTS key", Value::Int(1)),
-            ("DEL key", Value::Int(1)),
+            ("STRLEN key", Value::Int(3)),
+            ("TYPE key", Value::SimpleString("string".into())),
+            ("UNLINK key", Value::Int(1)),
+            ("STRLEN key", Value::Int(0)),
             ("DEL key", Value::Int(0)),
             ("EXISTS key", Value::Int(0)),
         ];
@@ -171,4 +176,27 @@ fn a_client_that_reads_late_delays_nobody_and_loses_nothing(protocol: ProtocolKi
         late.read_exact(&mut reply).unwrap();
         assert!(reply == expected);
     }
+}
+
+fn what_clients_send_on_connecting_is_answered_in_its_turn(protocol: ProtocolKind) {
+    let cluster = Cluster::serving_with(protocol);
+    let mut wire = Wire::new(cluster.endpoint(2).tls());
+    assert_eq!(
+        wire.ask("CLIENT SETNAME me; SET k 'a b'; SELECT 0; GET k; ECHO e; CLIENT GETNAME"),
+        "+OK; +OK; +OK; $a b; $e; $me"
+    );
+    let replies = wire.ask("GET none; HELLO 3; GET none; HELLO 2; GET none");
+    let starts: Vec<_> = replies.split("; ").filter_map(|it| it.split(' ').next()).collect();
+    assert_eq!(starts, ["$-1", "%7", "_", "*14", "$-1"]);
+    assert_eq!(wire.ask("INFO persistence"), r"$# Persistence\r\nloading:0\r\n");
+    assert_eq!(
+        wire.ask("COMMAND INFO mset none"),
+        "*2 [*10 [$mset, :-3, *1 [+write], :1, :-1, :2, *0, *0, *0, *0], $-1]"
+    );
+    assert!(wire.ask("COMMAND").starts_with(&wire.ask("COMMAND COUNT").replace(':', "*")));
+
+    let mut stream = cluster.endpoint(2).tls();
+    stream.write_all(b"SET k last\r\n\r\nQUIT\r\nSET k never\r\n").unwrap();
+    assert_eq!(read_until_closed(&mut stream), "+OK\r\n+OK\r\n");
+    assert_eq!(wire.ask("GET k"), "$last");
 }

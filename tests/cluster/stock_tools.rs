@@ -40,7 +40,7 @@ fn redis_benchmark_works_against_every_replica() {
     for endpoint in cluster.endpoints() {
         for pipeline in ["1", "16"] {
             let mut benchmark = tool("redis-benchmark", &endpoint);
-            let flags = ["-t", "set,get", "-n", "4000", "--csv", "-P", pipeline];
+            let flags = ["-t", "ping,set,get,incr,mset", "-n", "2000", "--csv", "-P", pipeline];
             let finished = run(benchmark.args(flags));
             assert!(!finished.stderr.contains("Error"), "{}", finished.stderr);
             let report = finished.succeeds();

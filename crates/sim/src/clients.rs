@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::{Read, Write};
 use std::time::Duration;
 
-use recipe_client::resp;
+use recipe_client::{Frame, resp};
 use recipe_core::Seat;
 use recipe_replica::{ConnectionId, Flow, Replica};
 use rustls::ClientConnection;
@@ -56,7 +56,7 @@ impl Clients {
     fn note_size(&mut self, op: &Op, command_bytes: usize) {
         let bytes = match op {
             Op::Fill(count) => count * 40,
-            Op::Call { .. } => return self.data_bytes += 4 * command_bytes,
+            Op::Call { .. } | Op::Unchecked(_) => return self.data_bytes += 4 * command_bytes,
             _ => command_bytes,
         };
         let longest = self.entry_bytes.entry(op.key().unwrap_or_default().to_owned()).or_default();
@@ -120,7 +120,8 @@ impl Cluster {
         let (mut bytes, mut tickets) = (Vec::new(), Vec::new());
         for op in ops {
             let (operation, start) = (self.history.records.len(), bytes.len());
-            let words: Vec<_> = [operation.to_string()].into_iter().chain(op.words()).collect();
+            let number_word = (!matches!(op, Op::Unchecked(_))).then(|| operation.to_string());
+            let words: Vec<_> = number_word.into_iter().chain(op.words()).collect();
             resp::encode(&words.iter().map(String::as_bytes).collect::<Vec<_>>(), &mut bytes);
             self.clients.note_size(&op, bytes.len() - start);
             self.trace.note(party, self.now, || format!("client {number} sends {op}"));
@@ -213,11 +214,14 @@ impl Cluster {
         self.trace.absorb(self.now, &connection.replies[before..]);
 
         let (mut outcomes, mut used) = (Vec::new(), 0);
-        while let Ok(Some((frame, length))) = resp::parse(&connection.replies[used..]) {
+        while let Some((frame, length)) = whole_reply(&connection.replies[used..]) {
             let op =
                 connection.unanswered.get(outcomes.len()).map(|&it| &self.history.records[it].op);
             outcomes.push(match Outcome::of(frame) {
-                outcome if outcome.is_ok() && matches!(op, Some(Op::Call { .. })) => {
+                outcome
+                    if outcome.is_ok()
+                        && matches!(op, Some(Op::Call { .. } | Op::Unchecked(_))) =>
+                {
                     Outcome::raw(&connection.replies[used..used + length])
                 }
                 outcome => outcome,
@@ -259,6 +263,17 @@ impl Cluster {
             self.violate(violation);
         }
     }
+}
+
+/// The first frame of a reply, and the length of all of it, once all has arrived.
+fn whole_reply(bytes: &[u8]) -> Option<(Frame<'_>, usize)> {
+    let (first, mut end) = resp::parse(bytes).ok()??;
+    if let Frame::Array(elements) = first {
+        for _ in 0..elements {
+            end += whole_reply(&bytes[end..])?.1;
+        }
+    }
+    Some((first, end))
 }
 
 impl Connection {

@@ -28,6 +28,9 @@ pub enum Op {
         /// Whether the service says that it writes.
         writes: bool,
     },
+    /// Any command of the key-value service, such as `MULTI`. The checks do not see what it does,
+    /// so a script has to judge the outcome itself, and keep its keys from other operations.
+    Unchecked(Vec<String>),
 }
 
 impl Op {
@@ -46,17 +49,29 @@ impl Op {
         Op::Incr(key.to_owned())
     }
 
+    /// An [`Op::Unchecked`] with the words of this line.
+    pub fn unchecked(line: &str) -> Op {
+        Op::Unchecked(line.split(' ').map(str::to_owned).collect())
+    }
+
     pub(crate) fn key(&self) -> Option<&str> {
         match self {
             Op::Get(key) | Op::Set(key, _) | Op::Del(key) | Op::Exists(key) | Op::Incr(key) => {
                 Some(key)
             }
-            Op::Fill(_) | Op::Digest | Op::Call { .. } => None,
+            Op::Fill(_) | Op::Digest | Op::Call { .. } | Op::Unchecked(_) => None,
         }
     }
 
     pub(crate) fn writes(&self) -> bool {
-        !matches!(self, Op::Get(_) | Op::Exists(_) | Op::Digest | Op::Call { writes: false, .. })
+        !matches!(
+            self,
+            Op::Get(_)
+                | Op::Exists(_)
+                | Op::Digest
+                | Op::Call { writes: false, .. }
+                | Op::Unchecked(_)
+        )
     }
 
     pub(crate) fn words(&self) -> Vec<String> {
@@ -69,6 +84,7 @@ impl Op {
             Op::Fill(count) => ("FILL", Some(count.to_string())),
             Op::Digest => ("DIGEST", None),
             Op::Call { words, .. } => return [&["CALL".to_owned()], &words[..]].concat(),
+            Op::Unchecked(words) => return words.clone(),
         };
         [name].into_iter().chain(self.key()).map(str::to_owned).chain(last).collect()
     }
@@ -90,7 +106,7 @@ impl Op {
                 }
                 Err(_) => Outcome::Error,
             },
-            Op::Fill(_) | Op::Digest | Op::Call { .. } => Outcome::Ok,
+            Op::Fill(_) | Op::Digest | Op::Call { .. } | Op::Unchecked(_) => Outcome::Ok,
         }
     }
 }
@@ -122,7 +138,8 @@ pub enum Outcome {
     Value(String),
     /// A number.
     Integer(i64),
-    /// The reply to an [`Op::Call`], in RESP with escapes and without its last line break.
+    /// The reply to an [`Op::Call`] or [`Op::Unchecked`], in RESP with escapes and without its last
+    /// line break.
     Raw(String),
     /// The service refused it.
     Error,

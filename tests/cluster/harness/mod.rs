@@ -9,6 +9,7 @@ mod process;
 mod proxy;
 pub mod volatile;
 mod wait;
+pub mod wire;
 
 pub use client::{Endpoint, read_until_closed, tls_provider};
 pub use cluster::{Cluster, SEATS};

@@ -105,3 +105,53 @@ fn classify_unclaimed(command: Command, service: &dyn Service, store: &Contents)
         None => Class::Service(Access::None),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::Entropy;
+    use recipe_core::cipher::Secret;
+    use recipe_core::store::{MappedArena, Store, StoreError, Writer};
+
+    use super::*;
+
+    /// Has an `INFO` and a `SELECT` of its own, and no transactions.
+    struct Own;
+
+    impl Service for Own {
+        fn access(&self, command: Command) -> Access {
+            if command.is("SELECT") { Access::Read } else { Access::None }
+        }
+
+        fn read(&self, command: Command, _: &Contents, reply: Reply) -> Result<(), StoreError> {
+            if command.is("INFO") {
+                reply.status("mine")
+            } else {
+                reply.error("ERR no")
+            }
+            Ok(())
+        }
+
+        fn write(&self, _: Command, _: &mut Writer, _: Reply) -> Result<(), StoreError> {
+            unreachable!("no command writes")
+        }
+    }
+
+    #[test]
+    fn the_front_takes_only_what_a_service_refuses() {
+        let entropy = &mut Entropy::from_system();
+        let store =
+            Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
+        for (name, class) in [
+            ("hello", Class::Errand(Errand::Hello)),
+            ("ECHO", Class::Refused(wrong_arity("echo"))),
+            ("INFO", Class::Service(Access::None)),
+            ("SELECT", Class::Service(Access::Read)),
+            ("MULTI", Class::Service(Access::None)),
+        ] {
+            let bytes = Command::encode(&[name.as_bytes()]);
+            let command = Command::all_in(&bytes).next().unwrap();
+            assert!(classify(command, &Own, &store) == class, "{name}");
+            assert_eq!(Own.scope(command), Scope::Keyspace);
+        }
+    }
+}

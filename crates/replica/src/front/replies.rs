@@ -78,6 +78,9 @@ impl OwnReplies {
     /// These and the unit's replies, in the order of their commands. If the unit `has_failed`, so
     /// have those of these that come behind its first failure.
     pub fn weave(self, mut replies: &[u8], has_failed: bool) -> Vec<u8> {
+        if replies.is_empty() {
+            return self.bytes;
+        }
         let mut out = Vec::with_capacity(self.bytes.len() + replies.len());
         let (mut taken, mut is_behind_failure) = (0, false);
         let ends = self.places.iter().skip(1).map(|&(_, start)| start).chain([self.bytes.len()]);

@@ -157,3 +157,34 @@ impl State {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::cipher::Secret;
+    use recipe_core::store::MappedArena;
+    use recipe_core::{Command, Entropy};
+
+    use super::*;
+    use crate::KeyValue;
+
+    #[test]
+    fn each_write_is_answered_but_only_the_first_replies_are_held() {
+        let entropy = &mut Entropy::from_system();
+        let mut store =
+            Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
+        store.writer(1).set(b"k", &[0; 1000]).unwrap();
+        let large = Command::encode(&[b"SET", b"k", b"", b"NX", b"GET"]).repeat(100);
+        let batch = [large, Command::encode(&[b"DEL", b"k"])].concat();
+        let (writer, commands, replies) = (store.writer(2), Command::all_in(&batch), Vec::new());
+        let mut run =
+            Run { service: &KeyValue, writer, commands, replies, max_kept_bytes: 2500, cut: None };
+        for _ in 0..100 {
+            assert!(run.next_write().unwrap().unwrap().starts_with(b"$1000\r\n"));
+            assert!(run.replies.len() < 2500 + 1020);
+        }
+        assert_eq!(run.next_write(), Ok(Some(&b":1\r\n"[..])));
+        assert_eq!(run.next_write(), Ok(None));
+        let kept = Replies(run.replies.into());
+        assert_eq!(kept.iter().map(<[u8]>::len).collect::<Vec<_>>(), [1009; 2]);
+    }
+}

@@ -1,7 +1,8 @@
 //! The service that simulated replicas run: the real one, with a witness beside it.
 //!
 //! Each command starts with its operation's number. The witness notes which replica ran which
-//! operation at which entry, and passes the rest of the command on.
+//! operation at which entry, and passes the rest of the command on. One without a number is passed
+//! on unseen.
 
 use std::hash::{Hash, Hasher};
 use std::sync::mpsc::Sender;
@@ -50,12 +51,17 @@ pub(super) fn number(word: &[u8]) -> usize {
     str::from_utf8(word).ok().and_then(|word| word.parse().ok()).unwrap_or(usize::MAX)
 }
 
+fn is_numbered(command: Command) -> bool {
+    command.name().first().is_some_and(u8::is_ascii_digit)
+}
+
 impl Witness {
     pub const NAME: &str = "witness";
 
     /// The service that a command is for, and the command as that sees it.
     fn route<'a>(&self, command: Command<'a>) -> (&dyn Service, Command<'a>) {
         match (&self.own_service, command.subcommand()) {
+            _ if !is_numbered(command) => (&KeyValue, command),
             (Some(service), inner) if inner.is("CALL") => (&**service, inner.subcommand()),
             (_, inner) => (&KeyValue, inner),
         }
@@ -64,7 +70,9 @@ impl Witness {
     fn note(&self, command: Command, index: Option<Index>) {
         let execution =
             Execution { process: self.process, operation: number(command.name()), index };
-        self.executions.send(execution).expect("the cluster outlives its replicas");
+        if is_numbered(command) {
+            self.executions.send(execution).expect("the cluster outlives its replicas");
+        }
     }
 }
 
@@ -113,7 +121,12 @@ impl Service for Witness {
         match command.subcommand() {
             // Nothing reads the fillers, so they may as well appear when this write settles.
             inner if inner.is("FILL") => Some(Register::Set(inner.name(), b"")),
+            _ if !is_numbered(command) => KeyValue.register(command),
             inner => KeyValue.register(inner),
         }
+    }
+
+    fn has_transactions(&self) -> bool {
+        true
     }
 }

@@ -40,4 +40,5 @@ mod rounds;
 mod stage;
 mod stalling;
 mod storage;
+mod transactions;
 mod transfer;
