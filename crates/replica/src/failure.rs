@@ -81,6 +81,11 @@ pub enum Failure {
     /// The owner has rotated the keys without having attested this incarnation.
     #[error("the owner has revoked a build or a key since this replica began")]
     Superseded,
+    /// The log has entries for a version of the service that this build lacks.
+    #[error(
+        "the log holds entries for version {0} of the service, which this build lacks; run a build that has it"
+    )]
+    ServiceVersion(u32),
     /// The protocol has a bug.
     #[error("the protocol broke a duty: {0}")]
     Protocol(#[from] Breach),

@@ -24,6 +24,7 @@ mod stored;
 mod transfer;
 mod views;
 mod wire;
+mod words;
 
 pub mod owner;
 

@@ -44,9 +44,10 @@ impl ThreadNode {
             let [clients, peers, metrics] = ports.map(|port| wait_for("a port", || bind(port)));
             let transport = TcpTransport::new(addresses, Some(peers));
             let charter: SignedCharter = read(&home.join("charter"));
-            let (cluster, clock) = (charter.charter().cluster.to_string(), SystemClock::start());
+            let platform = recipe_attestation::platform(&charter.charter().platform).unwrap();
+let clock = SystemClock::start();
             let setup = Setup {
-                platform: recipe_attestation::platform(&charter.charter().platform).unwrap(),
+                platform: platform.clone(),
                 charter,
                 seat: id(seat),
                 ticket: read(&home.join("ticket")),
@@ -61,7 +62,8 @@ impl ThreadNode {
             Node {
                 replica: Replica::new(setup, clock.now()).unwrap(),
                 clock,
-                cluster,
+platform,
+process: Default::default(),
                 data: Arc::new(disk),
                 keep_charter: Box::new(drop),
                 transport: Box::new(transport),

@@ -1,9 +1,17 @@
 //! The front for clients: RESP over mutual TLS.
 
+mod classify;
 mod connection;
+mod dialogue;
+mod draft;
+mod errands;
+mod inline;
+mod replies;
 mod resp;
 mod roster;
+mod tally;
 mod tls;
+mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,6 +23,7 @@ use rustls::ServerConnection;
 
 use self::connection::Connection;
 use self::roster::Roster;
+use self::tally::Tally;
 use self::tls::{HostDate, Identity};
 use crate::links::Links;
 use crate::requests::Unit;
@@ -47,6 +56,9 @@ pub(crate) struct Front {
     followed: u64,
     connections: BTreeMap<ConnectionId, Connection>,
     next_id: u64,
+    /// The replica is shutting down, and takes no further command.
+    is_draining: bool,
+    pub tally: Tally,
     /// Connections before this one have finished their handshakes, or have been closed.
     first_unproven: ConnectionId,
     /// Connections that may have commands to take.
@@ -66,6 +78,8 @@ impl Front {
             followed: 0,
             connections,
             next_id: 0,
+ is_draining: false,
+ tally: Tally::default(),
             first_unproven: ConnectionId(0),
             queued,
             announced,
@@ -131,11 +145,12 @@ impl Front {
     }
 
     pub fn connect(&mut self, now: Duration) -> Option<ConnectionId> {
-        let has_room = self.connections.len() < self.limits.connections;
+        let has_room = self.connections.len() < self.limits.connections && !self.is_draining;
         let config = self.entrusted.as_ref().filter(|_| has_room)?.0.config.clone();
         let id = ConnectionId(self.next_id);
         self.next_id += 1;
-        self.connections.insert(id, Connection::new(ServerConnection::new(config).ok()?, now));
+        self.connections
+            .insert(id, Connection::new(self.next_id, ServerConnection::new(config).ok()?, now));
         Some(id)
     }
 
@@ -170,7 +185,7 @@ impl Front {
             } else {
                 connection.receive(bytes)
             }
-            connection.rights.is_none()
+            !connection.is_known
         });
         if is_stranger == Some(true) {
             self.identify(id);
@@ -197,12 +212,18 @@ impl Front {
 
     pub fn next_unit(&mut self, state: &State, now: Duration) -> Option<Unit> {
         while let Some(id) = self.queued.pop_first() {
+            let is_draining = self.is_draining;
             let taken = self.change(id, |connection, limits| {
+                if is_draining && connection.has_work(limits) {
+                    connection.turn_away(limits);
+                }
                 connection
                     .has_work(limits)
                     .then(|| connection.take_commands(&*state.service, &state.store, limits))?
             });
             if let Some((commands, accesses)) = taken.flatten() {
+                let stamp = self.tally.take(&accesses);
+                self.connections.entry(id).and_modify(|connection| connection.stamp = stamp);
                 return Some(Unit {
                     connection: id,
                     commands,
@@ -215,11 +236,35 @@ impl Front {
     }
 
     pub fn answer(&mut self, id: ConnectionId, replies: &[u8]) {
-        self.change(id, |connection, _| connection.answer(replies));
+        let stamp = self.change(id, |connection, _| {
+            connection.answer(replies);
+            connection.stamp.take()
+        });
+        self.tally.answer(stamp.flatten());
     }
 
     pub fn answer_and_close(&mut self, id: ConnectionId, replies: &[u8]) {
-        self.change(id, |connection, limits| connection.answer_and_close(replies, limits));
+        let stamp = self.change(id, |connection, limits| {
+            connection.answer_and_close(replies, limits);
+            connection.stamp.take()
+        });
+        self.tally.failed += 1;
+        self.tally.answer(stamp.flatten());
+    }
+
+    pub fn drain(&mut self) {
+        self.is_draining = true;
+    }
+
+    /// Whether every command that has arrived is answered, and the host has the replies.
+    pub fn is_drained(&self) -> bool {
+        self.queued.is_empty()
+            && self.announced.is_empty()
+            && !self.connections.values().any(Connection::is_busy)
+    }
+
+    pub fn connection_count(&self) -> usize {
+        self.connections.len()
     }
 
     pub fn poll(&mut self) -> Option<ConnectionId> {
@@ -243,9 +288,6 @@ impl Front {
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.connections
-            .values()
-            .map(|connection| connection.input_bytes() + connection.output.len())
-            .sum()
+        self.connections.values().map(Connection::buffered_bytes).sum()
     }
 }

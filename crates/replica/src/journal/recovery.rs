@@ -41,7 +41,7 @@ impl Ledger {
 }
 
 pub(crate) struct Recovery {
-    pub(super) state: State,
+    pub state: State,
     pub(super) ledger: Ledger,
     pub(super) vault: Vault,
     pub(super) limits: Limits,

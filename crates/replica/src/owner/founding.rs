@@ -59,7 +59,7 @@ pub struct Founding<'a> {
     pub certificate_keys: CertificateKeys,
     /// What its replicas' evidence has to show, on a platform that has hardware.
     pub policy: Option<Policy>,
-    /// The version of its service, if not the first.
+    /// The version of its service. `None` is the first.
     pub service_version: Option<u32>,
     /// The time since 1970, from which its client's certificate is valid.
     pub today: Duration,

@@ -21,6 +21,7 @@ use crate::journal::Recovery;
 use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
 use crate::secrets::Entrusted;
+use crate::state::service_versions;
 use crate::wire::Control;
 use crate::{Clock, Counters, DiskReply, DiskRequest, Failure, Limits, SetupError};
 
@@ -142,7 +143,7 @@ impl Replica {
             return Err(SetupError::Service { required, given });
         }
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
-        let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?;
+        let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?.with_service_versions(service_versions(&service));
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;
         let (front, now, counters) =
             (Front::new(server_names, limits), Duration::ZERO, Counters::default());
@@ -194,14 +195,22 @@ shut_down_by: None,
         if self.failure().is_some() {
             return T::default();
         }
-        let outcome = work(self);
-        let is_superseded = self.env.links.is_superseded;
-        outcome
-            .and_then(|it| if is_superseded { Err(Failure::Superseded) } else { Ok(it) })
-            .unwrap_or_else(|failure| {
+        work(self).and_then(|outcome| self.check_standing().map(|()| outcome)).unwrap_or_else(
+            |failure| {
                 self.stage = Some(Stage::Failed(failure));
                 T::default()
-            })
+            },
+        )
+    }
+
+    fn check_standing(&self) -> Result<(), Failure> {
+        let state = match &self.stage {
+            _ if self.env.links.is_superseded => return Err(Failure::Superseded),
+            Some(Stage::Recovering(recovery)) => &recovery.state,
+            Some(Stage::Member(member)) => &member.state,
+            _ => return Ok(()),
+        };
+        state.stopped_for_version.map_or(Ok(()), |version| Err(Failure::ServiceVersion(version)))
     }
 
     /// Takes a frame from the transport.

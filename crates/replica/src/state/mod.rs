@@ -1,24 +1,31 @@
 //! The replicated state: the store, the table of clients, and the log that leads on from them.
 
 mod clients;
+mod execution;
 mod image;
 mod regime;
 mod scrub;
+mod versions;
 
 use std::sync::Arc;
 
 use recipe_core::log::Log;
 use recipe_core::planted::Fault;
 use recipe_core::registers::Written;
-use recipe_core::store::{Contents, Store, StoreError, Writer};
-use recipe_core::{Commands, Position, Reply, Service, Slot, ViewId};
+use recipe_core::store::{Store, StoreError, Writer};
+use recipe_core::{Commands, Position, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
+pub(crate) use self::execution::{Reader, bytes_read};
 pub(crate) use self::image::{
     Basis, Export, Image, Import, ImportError, is_last_part, restored_head,
 };
 pub(crate) use self::regime::Regime;
 pub(crate) use self::scrub::Scrub;
+pub(crate) use self::versions::service_versions;
+
+/// How many flushed pages are freed in each tick: about 5,000 keys.
+const SWEPT_PAGES: usize = 32;
 
 pub(crate) struct State {
     pub store: Store,
@@ -27,7 +34,13 @@ pub(crate) struct State {
     /// The entry that the store and the clients stand at. It is committed, and the log holds it.
     pub applied: Position,
     pub log: Log,
+    /// The version that the regime names.
     pub service: Arc<dyn Service>,
+    newest_service: Arc<dyn Service>,
+    /// The version that the regime names, if this build lacks it.
+    lacking_version: Option<u32>,
+    /// That version, once an entry has needed it. Nothing more is applied then.
+    pub stopped_for_version: Option<u32>,
     kept_reply_bytes: usize,
     /// Batches that were committed again or out of turn.
     pub ignored_batches: u64,
@@ -47,23 +60,31 @@ pub(crate) struct Run<'a> {
     service: &'a dyn Service,
     writer: Writer<'a>,
     commands: Commands<'a>,
+    /// The first replies, as far as the table of clients keeps them, and then the latest.
     replies: Vec<u8>,
+    max_kept_bytes: usize,
+    /// Where the replies that are kept end, once one has not fitted.
+    cut: Option<usize>,
 }
 
 impl Run<'_> {
     /// The store between two writes.
-    pub fn contents(&self) -> &Contents {
-        &self.writer
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::within(self.service, &self.writer)
     }
 
     /// Runs the next write, and returns its reply.
     pub fn next_write(&mut self) -> Result<Option<&[u8]>, StoreError> {
+        if let Some(cut) = self.cut {
+            self.replies.truncate(cut);
+        }
         let Some(command) = self.commands.next() else { return Ok(None) };
         self.replies.extend_from_slice(&[0; 4]);
         let start = self.replies.len();
-        Reply::collect(&mut self.replies, |reply| {
-            self.service.write(command, &mut self.writer, reply)
-        })?;
+        execution::write(command, self.service, &mut self.writer, &mut self.replies)?;
+        if self.replies.len() > self.max_kept_bytes {
+            self.cut = Some(start - 4);
+        }
         let (before, reply) = self.replies.split_at_mut(start);
         before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
         Ok(Some(reply))
@@ -79,11 +100,23 @@ impl State {
             regime,
             applied,
             log,
-            service,
+            newest_service: service.clone(),
+ service,
+ lacking_version: None,
+ stopped_for_version: None,
             kept_reply_bytes,
             ignored_batches: 0,
             evictions: 0,
         }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { service: &*self.service, contents: &self.store, complete: self.applied.index }
+    }
+
+    /// Does one tick's share of freeing what was flushed.
+    pub fn sweep(&mut self) {
+        self.store.sweep(SWEPT_PAGES);
     }
 
     /// Applies all that is committed. `watch` may step through a batch's writes itself, to read
@@ -97,10 +130,16 @@ impl State {
             else {
                 break;
             };
-            if std::mem::replace(&mut self.applied, position).view != position.view {
+            if self.applied.view != position.view {
+                self.applied = position;
                 self.regime.enter(entry);
+                self.follow_service_version();
                 continue;
+            } else if self.lacking_version.is_some() {
+                self.stopped_for_version = self.lacking_version;
+                break;
             }
+            self.applied = position;
             let (origin, commands) = match Written::read(entry.batch.bytes()) {
                 Some(written) => {
                     let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
@@ -118,14 +157,51 @@ impl State {
                 }
             };
             let writer = self.store.writer(index);
-            let mut run = Run { service: &*self.service, writer, commands, replies: Vec::new() };
+            let (service, max_kept_bytes) = (&*self.service, self.kept_reply_bytes);
+            let mut run =
+                Run { service, writer, commands, replies: Vec::new(), max_kept_bytes, cut: None };
             watch(origin, &mut run)?;
             while run.next_write()?.is_some() {}
             if let Origin::Client(stamp) = origin {
+                if run.cut.is_some() {
+                    self.evictions += 1;
+                    run.replies.shrink_to_fit();
+                }
                 let replies = Replies(run.replies.into());
                 self.evictions += self.clients.record(stamp, replies, self.kept_reply_bytes);
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::cipher::Secret;
+    use recipe_core::store::MappedArena;
+    use recipe_core::{Command, Entropy};
+
+    use super::*;
+    use crate::KeyValue;
+
+    #[test]
+    fn each_write_is_answered_but_only_the_first_replies_are_held() {
+        let entropy = &mut Entropy::from_system();
+        let mut store =
+            Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
+        store.writer(1).set(b"k", &[0; 1000]).unwrap();
+        let large = Command::encode(&[b"SET", b"k", b"", b"NX", b"GET"]).repeat(100);
+        let batch = [large, Command::encode(&[b"DEL", b"k"])].concat();
+        let (writer, commands, replies) = (store.writer(2), Command::all_in(&batch), Vec::new());
+        let mut run =
+            Run { service: &KeyValue, writer, commands, replies, max_kept_bytes: 2500, cut: None };
+        for _ in 0..100 {
+            assert!(run.next_write().unwrap().unwrap().starts_with(b"$1000\r\n"));
+            assert!(run.replies.len() < 2500 + 1020);
+        }
+        assert_eq!(run.next_write(), Ok(Some(&b":1\r\n"[..])));
+        assert_eq!(run.next_write(), Ok(None));
+        let kept = Replies(run.replies.into());
+        assert_eq!(kept.iter().map(<[u8]>::len).collect::<Vec<_>>(), [1009; 2]);
     }
 }

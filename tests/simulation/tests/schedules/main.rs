@@ -41,4 +41,5 @@ mod rounds;
 mod stage;
 mod stalling;
 mod storage;
+mod transactions;
 mod transfer;

@@ -79,7 +79,7 @@ impl Variant {
 
 fn is_whole(config: &Config) -> bool {
     let statuses = block_on(async { Ok(survey(config).await) }).unwrap_or_default();
-    let seats = || statuses.iter().flatten();
+    let seats = || statuses.iter().flatten().map(|node| &node.replica);
     seats().filter(|seat| seat.state == SeatState::Active).count() == config.seats.len()
         && seats().any(|seat| seat.coordinator)
 }

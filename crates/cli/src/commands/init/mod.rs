@@ -129,6 +129,7 @@ impl Options {
             trusts_clock: self.trusted_clock,
             today: SystemClock::start().now().unix,
             heir_to,
+ service_version: Some(command_line.chosen_service().version()),
             ..Default::default()
         }
         .found(entropy)?;
