@@ -4,19 +4,38 @@
 //! evidence from its [`Platform`] that it is genuine code serving this cluster and this owner, and
 //! a signature by its seat's ticket. Both are bound to one [handshake](Admission), so neither can be
 //! replayed or passed on.
+//!
+//! A [`Tee`] verifies a kind of hardware's quotes against their [`Collateral`] and a [`Policy`], on
+//! any machine. A [`Machine`] also makes them.
 
+pub mod amd;
+mod certificate;
 mod charter;
+mod collateral;
+mod device;
+mod error;
+mod findings;
 mod handshake;
+pub mod intel;
+mod machine;
 mod measurement;
 mod platform;
 mod policy;
 mod signing;
 mod software;
+mod tee;
+mod validity;
 
 pub use charter::{Charter, Clause, ClusterId, Durability, Party, Seating, SignedCharter};
+pub use collateral::Collateral;
+pub use error::EvidenceError;
+pub use findings::Findings;
 pub use handshake::{Admission, AdmissionError, Admitted, Incarnation, Initiator, Responder};
+pub use machine::Machine;
 pub use measurement::Measurement;
-pub use platform::{Binding, EvidenceError, Platform, UnknownPlatform, platform};
+pub use platform::{Binding, Platform, UnknownPlatform, local_platform, platform};
 pub use policy::{Appraisal, Policy};
 pub use signing::{BadSignature, PublicKey, SigningKey};
 pub use software::Software;
+pub use tee::{MAX_EVIDENCE_BYTES, Tee};
+pub use validity::CLOCK_SKEW_SECONDS;

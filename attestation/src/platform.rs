@@ -1,17 +1,13 @@
 //! The interface to a trusted execution environment.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Appraisal, Policy, Software};
+use crate::{Appraisal, EvidenceError, Machine, Policy, Software, Tee};
 
 /// The 64 bytes that evidence vouches for, as SGX, TDX and SEV-SNP reports all carry.
 pub type Binding = [u8; 64];
-
-/// Evidence could not be made, or is not acceptable. The text names the reason.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct EvidenceError(pub String);
 
 /// Makes and checks evidence that genuine replica code chose a [`Binding`].
 ///
@@ -40,10 +36,25 @@ pub trait Platform: Send + Sync {
     fn require_clock(&self) -> Result<Duration, EvidenceError> {
         self.clock().ok_or_else(|| {
             let name = self.name();
-            EvidenceError(format!(
+            EvidenceError::Other(format!(
                 "a host can bend the clock on platform {name:?}, so it cannot be trusted for leases"
             ))
         })
+    }
+
+    /// The hardware that makes its evidence, if it came from [`local_platform`] and has any.
+    fn machine(&self) -> Option<&Machine> {
+        None
+    }
+
+    /// Refuses a policy with a TCB part that this platform lacks, or a measurement of the wrong
+    /// length.
+    fn check_policy(&self, policy: &Policy) -> Result<(), EvidenceError> {
+        if policy.measurements.is_empty() && policy.minimum_tcb.is_empty() {
+            return Ok(());
+        }
+        let name = self.name();
+        Err(EvidenceError::BadPolicy(format!("platform {name:?} has no measurement and no TCB")))
     }
 
     /// Evidence that the code running here chose `binding`.
@@ -62,13 +73,25 @@ pub trait Platform: Send + Sync {
 
 /// A name that is no platform's.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no platform {0:?}; the only one is \"software\"")]
+#[error("there is no platform {0:?}; choose sgx, tdx, snp or software")]
 pub struct UnknownPlatform(pub String);
 
-/// The platform of this name.
+/// The platform of this name, on any machine. One with hardware verifies evidence but makes none.
 pub fn platform(name: &str) -> Result<Arc<dyn Platform>, UnknownPlatform> {
     match name {
         Software::NAME => Ok(Arc::new(Software)),
-        _ => Err(UnknownPlatform(name.to_owned())),
+        _ => Ok(Arc::new(name.parse::<Tee>()?)),
+    }
+}
+
+/// The platform of this name as this machine has it, so that it also makes evidence. `directory`
+/// is as for [`Machine::open`].
+pub fn local_platform(
+    name: &str,
+    directory: Option<&Path>,
+) -> Result<Arc<dyn Platform>, EvidenceError> {
+    match name {
+        Software::NAME => Ok(Arc::new(Software)),
+        _ => Ok(Arc::new(Machine::open(name.parse()?, directory)?)),
     }
 }

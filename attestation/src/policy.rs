@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Measurement;
+use crate::{EvidenceError, Measurement};
 
 /// The owner's demands on evidence, for every platform. The default allows no build yet.
 ///
@@ -13,7 +13,8 @@ use crate::Measurement;
 pub struct Policy {
     /// The builds that may be replicas.
     pub measurements: BTreeSet<Measurement>,
-    /// The lowest accepted security version of each named part of the platform.
+    /// The lowest accepted security version of each named part of the platform. An entry replaces
+    /// the part's default, even with a lower one.
     pub minimum_tcb: BTreeMap<String, u32>,
     /// Vendor advisories that do not count against a platform, such as `INTEL-SA-00615`.
     pub accepted_advisories: BTreeSet<String>,
@@ -25,6 +26,15 @@ pub struct Policy {
     pub dangerous_root: Option<[u8; 32]>,
 }
 
+impl Policy {
+    /// Refuses a root certificate other than the one in force. `vendors` is a SHA-256 in hex.
+    pub(crate) fn check_root(&self, root: &[u8], vendors: &str) -> Result<(), EvidenceError> {
+        let found = hex::encode(ring::digest::digest(&ring::digest::SHA256, root));
+        let trusted = self.dangerous_root.map_or_else(|| vendors.to_owned(), hex::encode);
+        if found == trusted { Ok(()) } else { Err(EvidenceError::UntrustedRoot(found)) }
+    }
+}
+
 /// What accepted evidence showed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Appraisal {
@@ -32,4 +42,12 @@ pub struct Appraisal {
     pub measurement: Option<Measurement>,
     /// The Unix time at which the first of its certificates and collateral expires.
     pub expires_at: Option<u64>,
+    /// The Unix time at which the last of them was issued.
+    pub issued_at: Option<u64>,
+    /// The verdict on the firmware, in Intel's words, such as `UpToDate`.
+    pub tcb_status: Option<String>,
+    /// The advisories that apply to the firmware.
+    pub advisories: BTreeSet<String>,
+    /// The security version of each part that [`Policy::minimum_tcb`] can name.
+    pub tcb: BTreeMap<String, u32>,
 }

@@ -45,8 +45,8 @@ impl Platform for Software {
     ) -> Result<Appraisal, EvidenceError> {
         match evidence.strip_prefix(Self::NAME.as_bytes()) {
             Some(bound) if bound == binding => Ok(Appraisal::default()),
-            Some(_) => Err(EvidenceError("it was made for another handshake".to_owned())),
-            None => Err(EvidenceError("it is not from the software platform".to_owned())),
+            Some(_) => Err(EvidenceError::WrongBinding),
+            None => Err(EvidenceError::WrongPlatform(Self::NAME)),
         }
     }
 }

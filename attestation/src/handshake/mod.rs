@@ -158,7 +158,10 @@ impl Admission {
         }
         if charter.charter().platform != platform.name() {
             let required = &charter.charter().platform;
-            return Err(EvidenceError(format!("the cluster requires platform {required:?}")).into());
+            return Err(EvidenceError::Other(format!(
+                "the cluster requires platform {required:?}"
+            ))
+            .into());
         }
         if charter.charter().trusts_clock() && me != Party::Owner {
             platform.require_clock()?;

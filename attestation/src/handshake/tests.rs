@@ -98,11 +98,17 @@ fn evidence_from_another_handshake_is_refused() {
         fn attest(&self, _: &Binding) -> Result<Vec<u8>, EvidenceError> {
             Software.attest(&[7; 64])
         }
-        fn verify(&self, _: &[u8], _: &Binding) -> Result<(), EvidenceError> {
-            Ok(())
+        fn verify(
+            &self,
+            _: &[u8],
+            _: &Binding,
+            _: &crate::Policy,
+            _: u64,
+        ) -> Result<crate::Appraisal, EvidenceError> {
+            Ok(Default::default())
         }
     }
-    let expected = EvidenceError("it was made for another handshake".to_owned()).into();
+    let expected = EvidenceError::WrongBinding.into();
     assert_refused(&Admission { platform: Arc::new(Replayer), ..side(1) }, &expected);
 }
 

@@ -9,7 +9,7 @@ use recipe_core::Seat;
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
-    backup, bench, call, init, keys, member, node, owner, restore, sim, start, status, up,
+    attest, backup, bench, call, init, keys, member, node, owner, restore, sim, start, status, up,
 };
 use crate::directory::ClusterDirectory;
 use crate::{CommandLine, output};
@@ -61,6 +61,9 @@ pub enum Command {
     Call(call::Options),
     /// Show the state of each seat
     Status(status::Options),
+    /// Check a TEE's evidence, or get this machine's
+    #[command(subcommand, arg_required_else_help = false)]
+    Attest(attest::Command),
     /// Measure a cluster, or compare protocols with BFT-SMaRt, etcd and Valkey
     Bench(Box<bench::Options>),
     /// Test a protocol against simulated hostile hosts; exit 1 if a guarantee fails

@@ -33,7 +33,7 @@ use recipe_core::ProtocolKind;
 use crate::arguments::{Arguments, Command};
 pub use crate::command_line::CommandLine;
 use crate::commands::{
-    backup, bench, call, init, keys, member, node, restore, sim, start, status, up,
+    attest, backup, bench, call, init, keys, member, node, restore, sim, start, status, up,
 };
 
 /// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
@@ -72,6 +72,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Del(options) => block_on(keys::del(&options))?,
         Command::Call(options) => block_on(call::run(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
+        Command::Attest(command) => return attest::run(&command),
         Command::Sim(options) => return block_on(sim::run(&options, command_line)),
         Command::Bench(options) => bench::run(&options, protocols)?,
     }

@@ -73,6 +73,7 @@
 mod arena;
 mod clients;
 mod clock;
+pub mod collateral;
 mod disk;
 mod durable;
 mod node;

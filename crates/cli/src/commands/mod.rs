@@ -1,5 +1,6 @@
 //! One module for each command, with its options.
 
+pub mod attest;
 pub mod backup;
 pub mod bench;
 pub mod call;

@@ -1,0 +1,247 @@
+//! `recipe attest`: evidence and collateral, apart from any cluster.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use itertools::Itertools;
+use recipe_attestation::{
+    Binding, Collateral, EvidenceError, Findings, Machine, Measurement, Platform, Policy, Tee,
+};
+use recipe_host::collateral::{self, Source, unix_time};
+use serde_json::{Map, Value, json};
+
+use crate::output;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a quote offline, and print what it shows; exit 1 if it is refused
+    Verify(VerifyOptions),
+    /// Print this machine's measurement
+    Measure(MachineOptions),
+    /// Write a quote of this machine to a file
+    Save(SaveOptions),
+    /// Fetch the collateral for a saved quote, on any machine; exit 1 if it does not verify
+    Collateral(CollateralOptions),
+}
+
+/// The flags that change a policy. Each adds to what the policy has.
+#[derive(Args, Clone, Default)]
+pub struct PolicyOptions {
+    /// Accept firmware despite this advisory, such as INTEL-SA-00615
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub accept_advisory: Vec<String>,
+    /// The lowest accepted version of a part of the firmware, such as evaluation_number=19
+    #[arg(long, value_name = "PART=N", value_delimiter = ',', value_parser = parse_minimum)]
+    pub minimum_tcb: Vec<(String, u32)>,
+    /// Accept a TEE in debug mode, whose host can read its memory
+    #[arg(long)]
+    pub dangerous_allow_debug: bool,
+    /// Trust the root certificate with this SHA-256 in place of the vendor's
+    #[arg(long, value_name = "SHA256", value_parser = parse_hex::<32>)]
+    pub dangerous_root: Option<[u8; 32]>,
+}
+
+impl PolicyOptions {
+    pub fn apply(&self, policy: &mut Policy) {
+        policy.accepted_advisories.extend(self.accept_advisory.iter().cloned());
+        policy.minimum_tcb.extend(self.minimum_tcb.iter().cloned());
+        policy.dangerous_allow_debug |= self.dangerous_allow_debug;
+        policy.dangerous_root = self.dangerous_root.or(policy.dangerous_root);
+    }
+}
+
+/// Where this machine's TEE is.
+#[derive(Args, Clone, Default)]
+pub struct TeeDirectory {
+    /// Replaces /dev/attestation (SGX) or /sys/kernel/config/tsm/report (TDX and SNP)
+    #[arg(long, env = "RECIPE_TEE_DIR", value_name = "DIR")]
+    pub tee_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct MachineOptions {
+    /// sgx, tdx or snp
+    #[arg(long, value_parser = parse_tee)]
+    platform: Tee,
+    #[command(flatten)]
+    directory: TeeDirectory,
+}
+
+#[derive(Args)]
+pub struct SaveOptions {
+    #[command(flatten)]
+    machine: MachineOptions,
+    /// The file to write
+    evidence: PathBuf,
+    /// The 64 bytes for the quote to vouch for [default: zeros]
+    #[arg(long, value_name = "HEX", value_parser = parse_hex::<64>)]
+    report_data: Option<Binding>,
+}
+
+#[derive(Args)]
+struct QuoteOptions {
+    /// sgx, tdx or snp
+    #[arg(long, value_parser = parse_tee)]
+    platform: Tee,
+    /// A file with the quote or report, in binary or hexadecimal
+    evidence: PathBuf,
+    /// The collateral's file: JSON for Intel, PEM for AMD
+    #[arg(long, value_name = "PATH")]
+    collateral: PathBuf,
+}
+
+#[derive(Args)]
+pub struct VerifyOptions {
+    #[command(flatten)]
+    quote: QuoteOptions,
+    /// Check it as of this time [default: now]
+    #[arg(long, value_name = "UNIX_TIME")]
+    at: Option<u64>,
+    /// Accept only this measurement [default: any]
+    #[arg(long, value_name = "HEX", value_delimiter = ',')]
+    measurement: Vec<Measurement>,
+    /// Accept only these 64 bytes of report data [default: any]
+    #[arg(long, value_name = "HEX", value_parser = parse_hex::<64>)]
+    report_data: Option<Binding>,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct CollateralOptions {
+    #[command(flatten)]
+    quote: QuoteOptions,
+    /// `vendor`, or the URL of a PCCS or of a mirror of AMD's KDS
+    #[arg(long, value_name = "SOURCE", default_value = "vendor")]
+    from: Source,
+    /// Trust the root certificate with this SHA-256 in place of the vendor's
+    #[arg(long, value_name = "SHA256", value_parser = parse_hex::<32>)]
+    dangerous_root: Option<[u8; 32]>,
+}
+
+pub fn run(command: &Command) -> Result<ExitCode> {
+    match command {
+        Command::Verify(options) => return verify(options),
+        Command::Collateral(options) => return fetch(options),
+        Command::Measure(machine) => {
+            output::print_line(machine.platform.claimed_measurement(&machine.quote(None)?)?)?;
+        }
+        Command::Save(SaveOptions { machine, evidence, report_data }) => {
+            write(evidence, &machine.quote(*report_data)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn verify(options: &VerifyOptions) -> Result<ExitCode> {
+    let (tee, path) = (options.quote.platform, &options.quote.collateral);
+    let mut policy = Policy::default();
+    policy.measurements.extend(options.measurement.iter().cloned());
+    options.policy.apply(&mut policy);
+    tee.check_policy(&policy)?;
+    let quote = options.quote.read()?;
+    let collateral = Collateral::from_file(tee, &read(path)?)
+        .with_context(|| format!("cannot use {} as {tee} collateral", path.display()))?;
+
+    let found = tee.examine(&quote, &collateral, &policy, options.at.unwrap_or_else(unix_time));
+    let verdict = found.as_ref().map_err(Clone::clone).and_then(|found| {
+        if policy.measurements.is_empty() {
+            policy.measurements.insert(found.measurement().clone());
+        }
+        found.judge(options.report_data.as_ref().unwrap_or(found.report_data()), &policy)
+    });
+    let mut facts = vec![("platform", json!(tee.name())), ("accepted", json!(verdict.is_ok()))];
+    facts.extend(verdict.as_ref().err().map(|reason| ("reason", json!(reason.to_string()))));
+    facts.extend(found.iter().flat_map(describe));
+    output::print_line(if options.json {
+        Value::Object(facts.into_iter().map(|(name, fact)| (name.into(), fact)).collect())
+            .to_string()
+    } else {
+        facts.iter().map(|(name, fact)| format!("{name:<14} {}", plain(fact))).join("\n")
+    })?;
+    Ok(verdict.map_or_else(|reason| refused(&reason), |_| ExitCode::SUCCESS))
+}
+
+fn describe(found: &Findings) -> Vec<(&'static str, Value)> {
+    let summary = found.summary();
+    let tcb: Map<_, _> = summary.tcb.into_iter().map(|(part, svn)| (part, svn.into())).collect();
+    let mut facts = vec![
+        ("measurement", json!(found.measurement().to_string())),
+        ("tcb_status", json!(summary.tcb_status)),
+        ("advisories", json!(summary.advisories)),
+        ("expires_at", json!(summary.expires_at)),
+        ("report_data", json!(hex::encode(found.report_data()))),
+    ];
+    facts.extend(found.registers().iter().map(|(name, value)| (*name, json!(hex::encode(value)))));
+    facts.push(("tcb", tcb.into()));
+    facts
+}
+
+/// Lists come out as the flags take them.
+fn plain(fact: &Value) -> String {
+    match fact {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "none".to_owned(),
+        Value::Array(items) => items.iter().map(plain).join(","),
+        Value::Object(parts) => parts.iter().map(|(part, svn)| format!("{part}={svn}")).join(","),
+        other => other.to_string(),
+    }
+}
+
+fn fetch(options: &CollateralOptions) -> Result<ExitCode> {
+    let (tee, quote) = (options.quote.platform, options.quote.read()?);
+    let collateral = collateral::fetch(tee, &quote, &options.from)?;
+    let policy = Policy { dangerous_root: options.dangerous_root, ..Policy::default() };
+    if let Err(reason) = tee.examine(&quote, &collateral, &policy, unix_time()) {
+        return Ok(refused(&reason));
+    }
+    write(&options.quote.collateral, &collateral.to_file()).map(|()| ExitCode::SUCCESS)
+}
+
+fn refused(reason: &EvidenceError) -> ExitCode {
+    output::note(format_args!("the evidence is refused: {reason}"));
+    ExitCode::from(1)
+}
+
+impl MachineOptions {
+    fn quote(&self, report_data: Option<Binding>) -> Result<Vec<u8>> {
+        let machine = Machine::open(self.platform, self.directory.tee_dir.as_deref())?;
+        Ok(machine.quote(&report_data.unwrap_or([0; 64]))?)
+    }
+}
+
+impl QuoteOptions {
+    fn read(&self) -> Result<Vec<u8>> {
+        let contents = read(&self.evidence)?;
+        Ok(hex::decode(contents.trim_ascii()).unwrap_or(contents))
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    collateral::read_file(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    fs::write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn parse_tee(name: &str) -> Result<Tee, &'static str> {
+    name.parse().map_err(|_| "choose sgx, tdx or snp")
+}
+
+fn parse_minimum(text: &str) -> Result<(String, u32), &'static str> {
+    let parsed =
+        text.split_once('=').and_then(|(part, svn)| Some((part.into(), svn.parse().ok()?)));
+    parsed.ok_or("give a part's name, `=` and a decimal number")
+}
+
+fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], String> {
+    let bytes = hex::decode(text).ok().and_then(|bytes| bytes.try_into().ok());
+    bytes.ok_or_else(|| format!("give {} hexadecimal digits", 2 * N))
+}
