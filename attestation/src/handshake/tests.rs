@@ -108,8 +108,7 @@ fn evidence_from_another_handshake_is_refused() {
             Ok(Appraisal::default())
         }
     }
-    let replayed = Replayer.attest(&[0; 64]).unwrap();
-    let expected = Software.verify(&replayed, &[0; 64], &Policy::default(), 0).unwrap_err().into();
+    let expected = EvidenceError::WrongBinding.into();
     assert_refused(&Admission { platform: Arc::new(Replayer), ..side(1) }, &expected);
 }
 

@@ -11,7 +11,8 @@ use recipe_replica::owner::DEFAULT_CLIENT;
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
-    backup, bench, call, client, init, keys, member, node, owner, restore, sim, start, status, up,
+    attest, backup, bench, call, client, init, keys, member, node, owner, policy, restore, sim,
+    start, status, up,
 };
 use crate::directory::ClusterDirectory;
 use crate::{CommandLine, output};
@@ -46,6 +47,9 @@ pub enum Command {
     /// Add, remove or replace seats of a live cluster, as its owner
     #[command(subcommand, arg_required_else_help = false)]
     Member(member::Command),
+    /// Change which builds and machines may be replicas, as the cluster's owner
+    #[command(subcommand, arg_required_else_help = false)]
+    Policy(policy::Command),
     /// Add, renew, revoke or list the cluster's clients, as its owner
     #[command(subcommand, arg_required_else_help = false)]
     Client(client::Command),
@@ -66,6 +70,9 @@ pub enum Command {
     Call(call::Options),
     /// Show the state of each seat
     Status(status::Options),
+    /// Check a TEE's evidence, or get this machine's
+    #[command(subcommand, arg_required_else_help = false)]
+    Attest(attest::Command),
     /// Measure a cluster, or compare protocols with BFT-SMaRt, etcd and Valkey
     Bench(Box<bench::Options>),
     /// Test a protocol against simulated hostile hosts; exit 1 if a guarantee fails

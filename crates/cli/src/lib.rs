@@ -33,7 +33,8 @@ use recipe_core::ProtocolKind;
 use crate::arguments::{Arguments, Command};
 pub use crate::command_line::CommandLine;
 use crate::commands::{
-    backup, bench, call, client, init, keys, member, node, restore, sim, start, status, up,
+    attest, backup, bench, call, client, init, keys, member, node, policy, restore, sim, start,
+    status, up,
 };
 
 /// The exit status of every error. Status 1 is left for an answer of "no", such as a missing key.
@@ -64,6 +65,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Start(options) => block_on(start::run(&options))?,
         Command::Up(options) => block_on(up::run(&options, command_line, log))?,
         Command::Member(command) => block_on(member::run(command))?,
+        Command::Policy(command) => block_on(policy::run(command))?,
         Command::Client(command) => block_on(client::run(command))?,
         Command::Owner(command) => block_on(commands::owner::run(&command))?,
         Command::Backup(options) => block_on(backup::run(&options))?,
@@ -73,6 +75,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
         Command::Del(options) => block_on(keys::del(&options))?,
         Command::Call(options) => block_on(call::run(&options))?,
         Command::Status(options) => block_on(status::run(&options, protocols))?,
+        Command::Attest(command) => return attest::run(&command),
         Command::Sim(options) => return block_on(sim::run(&options, command_line)),
         Command::Bench(options) => bench::run(&options, protocols)?,
     }

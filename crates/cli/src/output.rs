@@ -29,7 +29,7 @@ pub fn note(line: impl Display) {
 
 /// An error and its causes on one line, whatever file names or servers have put in it.
 pub fn one_line(error: &anyhow::Error) -> String {
-    format!("{error:#}").replace(char::is_control, " ")
+    printable(&format!("{error:#}"))
 }
 
 /// Sends logs to stderr. A `quiet` process logs only trouble, unless it was given a level.
@@ -74,4 +74,9 @@ pub fn renamed(text: &str) -> String {
 
 fn invoked_as() -> PathBuf {
     std::env::args_os().next().unwrap_or("recipe".into()).into()
+}
+
+/// Text from another machine, made safe for a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }

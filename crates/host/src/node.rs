@@ -73,7 +73,7 @@ impl Node {
             transport: self.transport,
             clients: Clients::new(self.clients, descriptors_for_clients()),
             status: Endpoint::start(self.metrics, latencies.clone()),
- latencies,
+            latencies,
         };
         // A turn bounds its own work, and tokio's budget would only cut batches short.
         Ok(unconstrained(poll_fn(|cx| host.poll(cx))).await)

@@ -1,6 +1,7 @@
 //! A cluster in a temporary directory.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,7 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::files::{restore, snapshot};
-use super::{Endpoint, Load, Process, recipe, run, wait_for, wait_until};
+use super::{Endpoint, Finished, Load, Process, recipe, run, wait_for, wait_until};
 use crate::protocols::raft;
 
 /// The seats of a default cluster.
@@ -26,6 +27,8 @@ pub struct Cluster {
     pub nodes: BTreeMap<u16, Process>,
     pub directory: PathBuf,
     pub protocol: ProtocolKind,
+    /// Variables for the commands that are run on it.
+    pub environment: Vec<(&'static str, OsString)>,
     seats: u16,
     base_port: BasePort,
     scratch: TempDir,
@@ -40,6 +43,7 @@ impl Cluster {
             // Every test then covers a name that needs quoting.
             directory: scratch.path().join("Zoë's cluster"),
             protocol,
+            environment: Vec::new(),
             seats,
             base_port: BasePort::reserve(seats + SPARE_SEATS).unwrap(),
             scratch,
@@ -78,9 +82,15 @@ impl Cluster {
         cluster
     }
 
+    fn recipe(&self) -> Command {
+        let mut command = recipe();
+        command.envs(self.environment.iter().cloned());
+        command
+    }
+
     /// `recipe NAME DIR`
     pub fn command(&self, name: &str) -> Command {
-        let mut command = recipe();
+        let mut command = self.recipe();
         command.arg(name).arg(&self.directory);
         command
     }
@@ -99,15 +109,20 @@ impl Cluster {
 
     /// `recipe restore BACKUP DIR --from OLD`, with the flags that make this cluster.
     pub fn restore_command(&self, backup: &Path, old: &Path) -> Command {
-        let mut command = recipe();
+        let mut command = self.recipe();
         command.arg("restore").arg(backup).arg(&self.directory).arg("--from").arg(old);
         self.with_founding_flags(command)
     }
 
     /// `recipe member VERB DIR`
     pub fn member_command(&self, verb: &str) -> Command {
-        let mut command = recipe();
-        command.args(["member", verb]).arg(&self.directory);
+        self.owner_command("member", verb)
+    }
+
+    /// `recipe NOUN VERB DIR`
+    pub fn owner_command(&self, noun: &str, verb: &str) -> Command {
+        let mut command = self.recipe();
+        command.args([noun, verb]).arg(&self.directory);
         command
     }
 
@@ -131,7 +146,7 @@ impl Cluster {
 
     /// `recipe NAME --cluster DIR`
     pub fn client_command(&self, name: &str) -> Command {
-        let mut command = recipe();
+        let mut command = self.recipe();
         command.args([name, "--cluster"]).arg(&self.directory);
         command
     }
@@ -172,6 +187,16 @@ impl Cluster {
     /// `kill -9`
     pub fn kill(&mut self, seat: u16) {
         self.nodes.remove(&seat).unwrap();
+    }
+
+    /// Sends SIGTERM, and expects a clean exit.
+    #[track_caller]
+    pub fn terminate(&mut self, seat: u16) -> Finished {
+        let node = self.nodes.remove(&seat).unwrap();
+        node.signal(Signal::TERM);
+        let finished = node.finish();
+        assert_eq!(finished.code, Some(0), "{}", finished.stderr);
+        finished
     }
 
     pub fn kill_all(&mut self) {

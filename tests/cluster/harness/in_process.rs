@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use recipe_core::store::MappedArena;
 use recipe_core::transport::Transport;
-use recipe_core::{Entropy, Seat};
+use recipe_core::{Entropy, Seat, Service};
 use recipe_host::{Node, SystemClock, Volume};
 use recipe_replica::{Failure, KeyValue, Limits, Replica, Setup, SignedCharter, Stored};
 use recipe_transport::TcpTransport;
@@ -30,6 +30,16 @@ impl ThreadNode {
         disk: impl Volume + 'static,
         limits: Limits,
     ) -> Self {
+        ThreadNode::launch_serving(cluster, seat, disk, limits, Arc::new(KeyValue))
+    }
+
+    pub fn launch_serving(
+        cluster: &Cluster,
+        seat: u16,
+        disk: impl Volume + 'static,
+        limits: Limits,
+        service: Arc<dyn Service>,
+    ) -> Self {
         let id = |seat: u16| Seat::try_from(seat as u8).unwrap();
         let home = cluster.directory.join(format!("node-{seat}"));
         let ports = [Cluster::client_port, Cluster::peer_port, Cluster::metrics_port]
@@ -45,7 +55,7 @@ impl ThreadNode {
             let transport = TcpTransport::new(addresses, Some(peers));
             let charter: SignedCharter = read(&home.join("charter"));
             let platform = recipe_attestation::platform(&charter.charter().platform).unwrap();
-let clock = SystemClock::start();
+            let clock = SystemClock::start();
             let setup = Setup {
                 platform: platform.clone(),
                 charter,
@@ -53,7 +63,7 @@ let clock = SystemClock::start();
                 ticket: read(&home.join("ticket")),
                 server_names: vec!["127.0.0.1".into()],
                 protocol,
-                service: Arc::new(KeyValue),
+                service,
                 entropy: Entropy::from_system(),
                 arena: Box::new(MappedArena::anonymous()),
                 max_frame_bytes: transport.max_frame_bytes(),
@@ -62,8 +72,8 @@ let clock = SystemClock::start();
             Node {
                 replica: Replica::new(setup, clock.now()).unwrap(),
                 clock,
-platform,
-process: Default::default(),
+                platform,
+                process: Default::default(),
                 data: Arc::new(disk),
                 keep_charter: Box::new(drop),
                 transport: Box::new(transport),

@@ -12,7 +12,9 @@ use super::{wait_for, wait_until};
 /// A program with Recipe's command line, free of the caller's settings.
 pub fn program(path: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(path);
-    command.env_remove("RECIPE_CLUSTER").env_remove("RECIPE_LOG");
+    command.env_remove("RECIPE_CLUSTER").env_remove("RECIPE_CLIENT").env_remove("RECIPE_LOG");
+    // No test may reach a vendor's service.
+    command.env("RECIPE_COLLATERAL_FROM", "offline");
     command
 }
 

@@ -1,5 +1,6 @@
 //! One module for each command, with its options.
 
+pub mod attest;
 pub mod backup;
 pub mod bench;
 pub mod call;
@@ -9,6 +10,7 @@ pub mod keys;
 pub mod member;
 pub mod node;
 pub mod owner;
+pub mod policy;
 pub mod restore;
 pub mod sim;
 pub mod start;

@@ -29,6 +29,8 @@ const CLIENTS: &str = "clients";
 pub const CLIENT_FILES: [&str; 3] = ["ca.pem", "cert.pem", "key.pem"];
 /// In each `node-N/`.
 pub const TICKET: &str = "ticket";
+/// In each `node-N/`, on a platform with hardware.
+pub const COLLATERAL: &str = "collateral";
 /// In each `node-N/`.
 pub const DATA: &str = "data";
 

@@ -45,14 +45,13 @@ impl Endpoint {
     pub fn start(listener: Listener, latencies: Latencies) -> Self {
         let (sender, queries) = mpsc::channel(MAX_CONNECTIONS);
         let sources = Sources { queries: sender, latencies };
-Endpoint { queries, server: tokio::spawn(accept(listener, sources)) }
+        Endpoint { queries, server: tokio::spawn(accept(listener, sources)) }
     }
 
     /// Answers the requests that wait.
     pub fn answer(&mut self, cx: &mut Context<'_>, status: impl Fn() -> NodeStatus) {
         while let Poll::Ready(Some(query)) = self.queries.poll_recv(cx) {
-            let _ =
-                query.send(status());
+            let _ = query.send(status());
         }
     }
 }

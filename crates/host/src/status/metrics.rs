@@ -37,7 +37,12 @@ impl Latencies {
 struct Page(Registry);
 
 impl Page {
-    fn add(&mut self, name: &str, help: &str, metric: impl EncodeMetric + Debug + Send + Sync + 'static) {
+    fn add(
+        &mut self,
+        name: &str,
+        help: &str,
+        metric: impl EncodeMetric + Debug + Send + Sync + 'static,
+    ) {
         self.0.register(name, help, metric);
     }
 
@@ -87,7 +92,11 @@ pub(super) fn render(node: &NodeStatus, latencies: &Latencies) -> Result<String,
 
     let commands = [("read", counts.reads), ("write", counts.writes)];
     page.counters(("commands", "kind"), "Commands that clients sent to this seat", commands);
-    page.counter("failed_requests", "Requests that ended in TRYAGAIN or UNKNOWN", counts.failed_requests);
+    page.counter(
+        "failed_requests",
+        "Requests that ended in TRYAGAIN or UNKNOWN",
+        counts.failed_requests,
+    );
     page.add(
         "request_duration_seconds",
         "Time from taking what one connection has sent to answering it",

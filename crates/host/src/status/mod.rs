@@ -21,7 +21,7 @@ use crate::days_left;
 const PATH: &str = "/status";
 
 /// The JSON body of `/status`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct NodeStatus {
     /// The cluster's id, in hex.
     pub cluster: String,
@@ -37,7 +37,7 @@ pub struct NodeStatus {
 }
 
 /// Whole days until things expire.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct DaysLeft {
     /// The replica's own certificate, which it renews.
     pub server_certificate: Option<i64>,

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use recipe_attestation::{Binding, Platform, Policy};
+use recipe_attestation::{Binding, Machine, Platform, Policy};
 use serde::{Deserialize, Serialize};
 
 use crate::SystemClock;
@@ -41,12 +41,15 @@ impl SelfCheck {
         let (outcome, clock) = (latest.clone(), SystemClock::start());
         std::thread::Builder::new().name("self-check".into()).spawn(move || {
             loop {
-                let checked_at = clock.now().unix;
+                let collateral = || platform.machine().and_then(Machine::collateral);
+                let (checked_at, checked_with) = (clock.now().unix, collateral());
                 let found = check(&*platform, &policy, checked_at);
                 let interval = if found.refusal.is_some() { INTERVAL_IF_REFUSED } else { INTERVAL };
                 *outcome.lock().expect("no holder panics") = Some(found);
                 // By the date, so that a clock which jumps is noticed.
-                while clock.now().unix.abs_diff(checked_at) < interval {
+                while clock.now().unix.abs_diff(checked_at) < interval
+                    && collateral() == checked_with
+                {
                     match changes.recv_timeout(GLANCE) {
                         Ok(changed) if changed != policy => {
                             policy = changed;

@@ -68,7 +68,7 @@ impl Pieces {
         let held = held.and_then(|at| self.incomplete.remove(at)).filter(|it| it.name == name);
         let mut whole = held.unwrap_or(Incomplete { name, pieces: BTreeMap::new() });
         whole.pieces.insert(place, part.into());
-        if whole.pieces.len() == count.into() {
+        if whole.pieces.len() == usize::from(count) {
             return Some(whole.pieces.into_values().flatten().collect());
         }
         self.incomplete.truncate(MAX_INCOMPLETE - 1);

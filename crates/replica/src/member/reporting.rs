@@ -19,8 +19,8 @@ impl Member {
         let is_durable = !self.is_journal_blocked()
             && log.weight_after(log.synced()) <= env.limits.pending_bytes as u64;
         if self.is_leaving {
- self.ready_until = Duration::ZERO;
- } else if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
+            self.ready_until = Duration::ZERO;
+        } else if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
             self.ready_until = env.now + READY_FOR;
         }
         let opening = self.views.view().filter(|view| log.end().view == view.id).map(View::opening);

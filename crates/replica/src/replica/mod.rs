@@ -143,7 +143,8 @@ impl Replica {
             return Err(SetupError::Service { required, given });
         }
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
-        let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?.with_service_versions(service_versions(&service));
+        let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?
+            .with_service_versions(service_versions(&service));
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;
         let (front, now, counters) =
             (Front::new(server_names, limits), Duration::ZERO, Counters::default());
@@ -166,7 +167,7 @@ impl Replica {
             stage: Some(Stage::Unadmitted { arena, service }),
             disk_request: None,
             ask_at: now,
-shut_down_by: None,
+            shut_down_by: None,
         };
         replica.handle_tick(clock);
         Ok(replica)
@@ -329,5 +330,4 @@ shut_down_by: None,
     pub fn failure(&self) -> Option<&Failure> {
         if let Some(Stage::Failed(failure)) = &self.stage { Some(failure) } else { None }
     }
-
 }

@@ -59,8 +59,8 @@ impl Replica {
             damage: member.and_then(Member::damage),
             counters: Counters {
                 reads: tally.reads,
- writes: tally.writes,
- failed_requests: tally.failed,
+                writes: tally.writes,
+                failed_requests: tally.failed,
                 ignored_batches: member.map_or(0, |member| member.state.ignored_batches),
                 evictions: member.map_or(0, |member| member.state.evictions),
                 ..self.env.counters.clone()

@@ -295,7 +295,7 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
- self.follow_service_version();
+            self.follow_service_version();
             self.log.jump_to(self.applied);
         }
         self.log.merge(image.suffix)?;

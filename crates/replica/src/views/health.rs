@@ -108,7 +108,8 @@ impl Views {
     pub fn can_be_spared(&self) -> bool {
         let Some(view) = self.view() else { return true };
         let staying = self.fresh_peers().filter(|&(seat, report)| {
-            view.voter(seat, self.peers[&seat].incarnation).is_some() && !report.condition.is_leaving
+            view.voter(seat, self.peers[&seat].incarnation).is_some()
+                && !report.condition.is_leaving
         });
         let has_successors = staying.count() >= view.quorum();
         !has_successors || !self.is_active() && self.is_open()

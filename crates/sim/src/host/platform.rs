@@ -61,7 +61,7 @@ impl Platform for SimulatedPlatform {
         let (build, evidence) = evidence.split_at(evidence.len().min(1));
         let measurement = Measurement(build.into());
         if !self.build.is_gullible && !policy.measurements.contains(&measurement) {
-            return Err(EvidenceError(format!("the policy does not allow build {measurement}")));
+            return Err(EvidenceError::UnlistedMeasurement(measurement));
         }
         Software.verify(evidence, binding, policy, unix_time)
     }

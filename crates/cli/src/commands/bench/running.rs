@@ -80,7 +80,9 @@ impl Found {
         if let Some(config) = self.config.clone() {
             deployment.leaders = Some(Box::new(move || {
                 let statuses = block_on(async { Ok(survey(&config).await) })?.into_iter();
-                Ok(statuses.positions(|status| status.is_ok_and(|seat| seat.replica.coordinator)).collect())
+                Ok(statuses
+                    .positions(|status| status.is_ok_and(|seat| seat.replica.coordinator))
+                    .collect())
             }));
         }
         deployment

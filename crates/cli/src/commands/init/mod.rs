@@ -6,12 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, ValueEnum};
+use recipe_attestation::{Measurement, Platform, Policy};
 use recipe_core::{Entropy, Seat};
 use recipe_host::SystemClock;
 use recipe_replica::Charter;
 use recipe_replica::owner::{self, NewCluster, OwnerKeys};
 
 pub use self::files::Staging;
+use super::attest::PolicyOptions;
 use crate::CommandLine;
 use crate::config::{Config, Durability, Host, Ports, SeatConfig};
 use crate::directory::ClusterDirectory;
@@ -45,9 +47,17 @@ pub struct Options {
     /// What carries frames between the seats
     #[arg(long, default_value = "tcp")]
     transport: Transport,
-    /// What attests the replicas [default, on loopback only: software]
+    /// What attests the replicas: sgx, tdx, snp or software [default, on loopback only: software]
     #[arg(long)]
     platform: Option<String>,
+    /// A build that may be a replica. A platform with hardware needs at least one
+    #[arg(long, value_name = "HEX", value_delimiter = ',')]
+    measurement: Vec<Measurement>,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    /// What `restore` takes over.
+    #[arg(skip)]
+    inherited_policy: Policy,
     /// Trust the platform's clock, so that the holder of a lease reads without asking its peers
     #[arg(long)]
     trusted_clock: bool,
@@ -90,10 +100,12 @@ impl Founded {
 }
 
 impl Options {
-    /// Takes the protocol and the platform from another cluster, unless they were named.
+    /// Takes the protocol, the platform and its policy from another cluster, unless they were named.
     pub fn default_to(&mut self, charter: &Charter) {
         self.protocol.get_or_insert_with(|| charter.protocol.clone());
-        self.platform.get_or_insert_with(|| charter.platform.clone());
+        if *self.platform.get_or_insert_with(|| charter.platform.clone()) == charter.platform {
+            self.inherited_policy = charter.policy().clone();
+        }
     }
 
     /// Checks the options and makes the keys.
@@ -119,7 +131,9 @@ impl Options {
                 .map_err(|error| anyhow!("{error}; leave out --trusted-clock"))?;
         }
         let (count, entropy) = (self.seat_count()?, &mut Entropy::from_system());
-        let durability = self.durability.unwrap_or_default();
+        let (durability, today) =
+            (self.durability.unwrap_or_default(), SystemClock::start().now().unix);
+        let policy = self.policy(&*platform, today.as_secs())?;
         let secrets = owner::Founding {
             protocol: protocol.name(),
             service: command_line.chosen_service().name(),
@@ -127,9 +141,10 @@ impl Options {
             seats: count,
             durability: durability.into(),
             trusts_clock: self.trusted_clock,
-            today: SystemClock::start().now().unix,
+            policy: policy.clone(),
+            today,
             heir_to,
- service_version: Some(command_line.chosen_service().version()),
+            service_version: Some(command_line.chosen_service().version()),
             ..Default::default()
         }
         .found(entropy)?;
@@ -145,11 +160,37 @@ impl Options {
             platform: platform.name().into(),
             durability,
             trusted_clock: self.trusted_clock,
-            policy: None,
+            policy,
             charter_version: secrets.charter.charter().version,
             seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
         };
         Ok(Founded { config, secrets })
+    }
+
+    fn edit_policy(&self, policy: &mut Policy) {
+        if !self.measurement.is_empty() {
+            policy.measurements = self.measurement.iter().cloned().collect();
+        }
+        self.policy.apply(policy);
+    }
+
+    fn policy(&self, platform: &dyn Platform, today: u64) -> Result<Option<Policy>> {
+        let (mut policy, name) = (self.inherited_policy.clone(), platform.name());
+        self.edit_policy(&mut policy);
+        if !platform.has_hardware() {
+            ensure!(
+                policy == Policy::default(),
+                "the {name} platform measures nothing, so it has no policy; name another with --platform"
+            );
+            return Ok(None);
+        }
+        ensure!(
+            !policy.measurements.is_empty(),
+            "a cluster on {name} needs the build that may run; give its --measurement, \
+             which `recipe attest measure --platform {name}` prints in a TEE that you trust"
+        );
+        platform.check_policy(&policy)?;
+        Ok(Some(Policy { date_floor: today, ..policy }))
     }
 
     /// Refuses options that describe another cluster than the one that is there.
@@ -158,7 +199,11 @@ impl Options {
         let has_hosts = |hosts: &Vec<Host>| seats().map(|seat| &seat.host).eq(hosts);
         let has_base_port =
             |base| seats().all(|seat| Ports::from_base(base, seat.id).ok() == Some(seat.ports));
+        let policy = config.policy.clone().unwrap_or_default();
+        let mut edited = policy.clone();
+        self.edit_policy(&mut edited);
         for (flag, agrees) in [
+            ("a flag of the policy", Some(edited == policy)),
             ("--protocol", self.protocol.as_ref().map(|name| *name == config.protocol)),
             ("--platform", self.platform.as_ref().map(|name| *name == config.platform)),
             ("--durability", self.durability.map(|kind| kind == config.durability)),

@@ -10,18 +10,21 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
+use recipe_attestation::local_platform;
 use recipe_core::store::{MappedArena, StoreError};
 use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
+use recipe_host::collateral::{self, Source};
 use recipe_host::{DataDirectory, Node, Process, SystemClock, file_arena};
 use recipe_replica::{Failure, Limits, Replica, Setup};
 use recipe_transport::net::Listener;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::home::{Home, Upheaval};
+use super::attest::TeeDirectory;
 use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
-use crate::directory::{ClusterDirectory, DATA};
+use crate::directory::{COLLATERAL, ClusterDirectory, DATA};
 use crate::{CommandLine, FAILURE, block_on, follow, output};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
@@ -38,6 +41,11 @@ pub struct Options {
     /// Where sealed values are kept while the replica runs
     #[arg(long, default_value = "memory")]
     arena: Arena,
+    /// Where node-N/collateral is renewed from: vendor, offline, or the URL of a PCCS or a mirror
+    #[arg(long, env = "RECIPE_COLLATERAL_FROM", value_name = "SOURCE", default_value = "vendor")]
+    collateral_from: Source,
+    #[command(flatten)]
+    tee: TeeDirectory,
     /// For `up`: report the launch or an error on stdout, and exit when stdin closes
     #[arg(long, hide = true)]
     pub supervised: bool,
@@ -115,16 +123,23 @@ async fn live(node: Node, home: &Home) -> Result<End> {
     }
 }
 
-fn assemble(options: &Options, command_line: &CommandLine, process: Process) -> Result<(Node, Home)> {
+fn assemble(
+    options: &Options,
+    command_line: &CommandLine,
+    process: Process,
+) -> Result<(Node, Home)> {
     let (directory, id) = (ClusterDirectory::new(&options.directory), options.id);
     let config = directory.read_config()?;
     let seat = config.seat(id)?;
     let home = Home::read(directory.node(id), id, &config)?;
-    let (protocol, platform) =
-        (config.find_protocol(command_line.protocols())?, config.find_platform()?);
+    let protocol = config.find_protocol(command_line.protocols())?;
+    let platform = local_platform(config.find_platform()?.name(), options.tee.tee_dir.as_deref())?;
 
     let data_path = home.path.join(DATA);
     let data = lock_data(&data_path)?;
+    let (source, policy) = (options.collateral_from.clone(), home.charter.charter().policy());
+    let collateral =
+        collateral::keep(platform.clone(), &home.path.join(COLLATERAL), source, policy.clone())?;
     let arena = match options.arena {
         Arena::Memory => MappedArena::anonymous(),
         Arena::File => file_arena(&data_path).map_err(|error| {
@@ -167,7 +182,10 @@ fn assemble(options: &Options, command_line: &CommandLine, process: Process) -> 
         platform,
         process,
         data: Arc::new(data),
-        keep_charter: Box::new(move |charter| keeper.keep(&charter)),
+        keep_charter: Box::new(move |charter| {
+            collateral.set_policy(charter.charter().policy().clone());
+            keeper.keep(&charter);
+        }),
         transport: Box::new(transport),
         clients,
         metrics,

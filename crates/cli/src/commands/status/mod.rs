@@ -1,13 +1,12 @@
 //! `recipe status`: a row for each seat.
 
-use std::fmt::{self, Display, Formatter};
+mod table;
 
 use anyhow::Result;
 use clap::Args;
 use recipe_attestation::Platform;
-use recipe_core::Seat;
-use recipe_core::lease::TERM;
-use recipe_replica::{SeatState, Status};
+use recipe_core::{Seat, quorum};
+use recipe_host::status::{Admissibility, NodeStatus};
 use serde::Serialize;
 
 use crate::arguments::ClusterOption;
@@ -52,20 +51,35 @@ struct Row {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Answer {
-    Reached(Status),
+    Reached(Box<Reached>),
     Unreachable { state: &'static str, coordinator: bool, problem: String },
+}
+
+#[derive(Serialize)]
+struct Reached {
+    #[serde(flatten)]
+    node: NodeStatus,
+    would_be_readmitted: bool,
+    obstacle: Option<String>,
 }
 
 pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
     let config = options.cluster.directory().read_config()?;
     let (protocol, platform) = (config.find_protocol(protocols)?, config.find_platform()?);
     let answers = survey(&config).await;
-    let views = answers.iter().flatten().map(|status| (status.generation, status.epoch));
+    let views = answers.iter().flatten().map(|node| (node.replica.generation, node.replica.epoch));
     let (generation, epoch) = views.max().unwrap_or_default();
-    let rows = config.seats.iter().zip(answers).map(|(seat, answer)| Row {
+    let reached = |node: &NodeStatus| {
+        let obstacle = obstacle(node, &answers);
+        let (node, would_be_readmitted) = (node.clone(), obstacle.is_none());
+        Answer::Reached(Box::new(Reached { node, would_be_readmitted, obstacle }))
+    };
+    let rows = config.seats.iter().zip(&answers).map(|(seat, answer)| Row {
         id: seat.id,
         client_addr: seat.client_address(),
-        answer: answer.map_or_else(Answer::unreachable, Answer::Reached),
+        answer: answer
+            .as_ref()
+            .map_or_else(|problem| Answer::unreachable(problem.clone()), reached),
     });
     let report = Report {
         cluster: &config.cluster,
@@ -102,58 +116,22 @@ impl Answer {
     }
 }
 
-impl Display for Report<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{} on {}, generation {}, epoch {}",
-            self.protocol, self.platform, self.generation, self.epoch
-        )?;
-        if let Some(warning) = &self.warning {
-            writeln!(f, "{warning}")?;
+/// What would keep a seat out if it restarted now, given all the seats' answers.
+fn obstacle(node: &NodeStatus, all: &[Result<NodeStatus, String>]) -> Option<String> {
+    let others = || all.iter().flatten().filter(|other| other.replica.seat != node.replica.seat);
+    let has_majority = others().filter(|other| other.is_ready()).count() >= quorum(all.len());
+    match &node.admission {
+        None => Some("its evidence has not been checked yet".into()),
+        Some(Admissibility { refusal: Some(refusal), .. }) => Some(refusal.clone()),
+        // It has judged its evidence by a policy that may no longer hold.
+        _ if !node.is_ready()
+            && others().any(|it| it.replica.charter_version > node.replica.charter_version) =>
+        {
+            Some("it lacks the latest charter, and may be locked out by it".into())
         }
-        if let Some(caveat) = self.durability.caveat() {
-            writeln!(f, "{caveat}")?;
+        _ if !has_majority => {
+            Some("the other seats are no live majority, so it would need `recipe start`".into())
         }
-        if self.trusted_clock {
-            writeln!(f, "The platform's clock is trusted: leases have a term of {TERM:?}.")?;
-        }
-        let widths = self.nodes.iter().map(|row| row.client_addr.len());
-        let width = widths.max().unwrap_or_default();
-        writeln!(
-            f,
-            "\nSEAT  {:width$}  STATE        ROLE         EPOCH     APPLIED        KEYS",
-            "ADDRESS"
-        )?;
-        for row in &self.nodes {
-            write!(f, "{:<4}  {:width$}  ", row.id.number(), row.client_addr)?;
-            match &row.answer {
-                Answer::Reached(status) => writeln!(
-                    f,
-                    "{:11}  {:11}  {:>5}  {:>10}  {:>10}",
-                    state_name(&status.state),
-                    if status.coordinator { "coordinator" } else { "-" },
-                    status.epoch,
-                    status.applied,
-                    status.keys,
-                )?,
-                Answer::Unreachable { state, problem, .. } => writeln!(f, "{state}  ({problem})")?,
-            }
-        }
-        for row in &self.nodes {
-            if let Answer::Reached(Status { damage: Some(damage), .. }) = &row.answer {
-                writeln!(f, "Seat {} has damage, which its peers will repair: {damage}.", row.id)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn state_name(state: &SeatState) -> &'static str {
-    match state {
-        SeatState::Active => "active",
-        SeatState::Inactive => "inactive",
-        SeatState::Joining => "joining",
-        SeatState::Waiting => "waiting",
+        _ => None,
     }
 }
