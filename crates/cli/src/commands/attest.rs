@@ -10,7 +10,7 @@ use itertools::Itertools;
 use recipe_attestation::{
     Binding, Collateral, EvidenceError, Findings, Machine, Measurement, Platform, Policy, Tee,
 };
-use recipe_host::collateral::{self, Source, unix_time};
+use recipe_host::collateral::{self, CollateralError, Source, unix_time};
 use serde_json::{Map, Value, json};
 
 use crate::output;
@@ -196,11 +196,11 @@ fn plain(fact: &Value) -> String {
 
 fn fetch(options: &CollateralOptions) -> Result<ExitCode> {
     let (tee, quote) = (options.quote.platform, options.quote.read()?);
-    let collateral = collateral::fetch(tee, &quote, &options.from)?;
     let policy = Policy { dangerous_root: options.dangerous_root, ..Policy::default() };
-    if let Err(reason) = tee.examine(&quote, &collateral, &policy, unix_time()) {
-        return Ok(refused(&reason));
-    }
+    let (collateral, _) = match collateral::fetch(tee, &quote, &options.from, &policy) {
+        Err(CollateralError::Refused(reason)) => return Ok(refused(&reason)),
+        fetched => fetched?,
+    };
     write(&options.quote.collateral, &collateral.to_file()).map(|()| ExitCode::SUCCESS)
 }
 

@@ -8,22 +8,31 @@ use super::{CollateralError, Source};
 
 const KDS: &str = "https://kdsintf.amd.com";
 
-/// Asks only for what the host has not supplied, since the service limits requests.
-pub fn fetch(quote: &[u8], source: &Source) -> Result<Collateral, CollateralError> {
+/// The service limits requests, so the host's certificates are tried first. They can be stale: from
+/// before a firmware update, or from an issuer that has been revoked since.
+pub fn fetch<T>(
+    quote: &[u8],
+    source: &Source,
+    examine: impl Fn(Collateral) -> Result<T, CollateralError>,
+) -> Result<T, CollateralError> {
     let base = source.base(KDS)?;
     let Order { directory, key_query, key, chain } = Order::of(quote)?;
     let ask = |name: &str| get(format!("{base}/{directory}/{name}")).map(|answer| answer.body);
-    let key = match (key, key_query) {
-        (Some(key), _) => key,
-        (None, Some(query)) => ask(&query)?,
+    let list = ask("crl")?;
+    let examine = |key, [issuer, root]: [Vec<u8>; 2]| {
+        let revocations = Some(list.clone());
+        examine(Collateral::Amd(amd::Collateral { key, issuer, root, revocations }))
+    };
+    if let Some(Ok(found)) = key.clone().zip(chain).map(|(key, chain)| examine(key, chain)) {
+        return Ok(found);
+    }
+    let key = match (key_query, key) {
+        (Some(query), _) => ask(&query)?,
+        (None, Some(key)) => key,
         (None, None) => {
             let cause = "a VLEK signed the report, and the host supplies no certificate for it";
             return Err(CollateralError::Other(cause.to_owned()));
         }
     };
-    let [issuer, root] = match chain {
-        Some(chain) => chain,
-        None => amd::Collateral::split_chain(&ask("cert_chain")?)?,
-    };
-    Ok(Collateral::Amd(amd::Collateral { key, issuer, root, revocations: Some(ask("crl")?) }))
+    examine(key, amd::Collateral::split_chain(&ask("cert_chain")?)?)
 }

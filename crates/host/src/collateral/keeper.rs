@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use recipe_attestation::amd::NO_CRL_ADVISORY;
 use recipe_attestation::{Collateral, Findings, Machine, Platform, Policy};
 use tracing::{info, warn};
 
 use super::schedule::Schedule;
-use super::{CollateralError, Source, fetch, read_file};
+use super::{CollateralError, Source, fetch, read_file, unix_time};
 use crate::replace_file;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -169,8 +169,7 @@ impl Upkeep {
         quote: &[u8],
         now: u64,
     ) -> Result<Collateral, CollateralError> {
-        let collateral = fetch(machine.tee(), quote, &self.source)?;
-        let found = self.examine(machine, quote, &collateral, now)?;
+        let (collateral, found) = fetch(machine.tee(), quote, &self.source, &self.policy)?;
         self.schedule.succeeded(now, now, found.expires_at());
         machine.set_collateral(collateral.clone());
         info!("fetched collateral for {} days", found.expires_at().saturating_sub(now) / 86_400);
@@ -184,7 +183,10 @@ impl Upkeep {
         collateral: &Collateral,
         now: u64,
     ) -> Result<Findings, CollateralError> {
-        let found = machine.tee().examine(quote, collateral, &self.policy, now)?;
+        let found = machine
+            .tee()
+            .examine(quote, collateral, &self.policy, now)
+            .map_err(CollateralError::Refused)?;
         let lacks_list = found.summary().advisories.contains(NO_CRL_ADVISORY);
         if lacks_list && !self.policy.accepted_advisories.contains(NO_CRL_ADVISORY) {
             return Err(CollateralError::Other("it has no revocation list".to_owned()));
@@ -205,9 +207,4 @@ impl Upkeep {
 /// A quote that is bound to no handshake.
 fn quote(machine: &Machine) -> Result<Vec<u8>, CollateralError> {
     Ok(machine.quote(&[0; 64])?)
-}
-
-/// The wall clock, in Unix seconds.
-pub fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

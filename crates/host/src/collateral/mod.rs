@@ -11,9 +11,10 @@ mod source;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::SystemTime;
 
-pub use keeper::{Keeper, keep, unix_time};
-use recipe_attestation::{Collateral, EvidenceError, Tee};
+pub use keeper::{Keeper, keep};
+use recipe_attestation::{Collateral, EvidenceError, Findings, Policy, Tee};
 pub use source::Source;
 
 /// Many times the size of any real quote or collateral.
@@ -22,7 +23,10 @@ const MAX_BYTES: u64 = 1 << 20;
 /// Usable collateral could not be had.
 #[derive(Debug, thiserror::Error)]
 pub enum CollateralError {
-    /// The machine gave no quote, or the collateral does not verify with it.
+    /// The quote does not verify with the collateral.
+    #[error("{0}")]
+    Refused(EvidenceError),
+    /// The machine gave no quote, or something could not be parsed.
     #[error(transparent)]
     Evidence(#[from] EvidenceError),
     /// Any other reason.
@@ -30,12 +34,26 @@ pub enum CollateralError {
     Other(String),
 }
 
-/// Asks `source` for the collateral that goes with `quote`. It is not verified.
-pub fn fetch(tee: Tee, quote: &[u8], source: &Source) -> Result<Collateral, CollateralError> {
+/// Asks `source` for the collateral that goes with `quote`, and [examines](Tee::examine) the two.
+pub fn fetch(
+    tee: Tee,
+    quote: &[u8],
+    source: &Source,
+    policy: &Policy,
+) -> Result<(Collateral, Findings), CollateralError> {
+    let examine = |collateral| match tee.examine(quote, &collateral, policy, unix_time()) {
+        Ok(found) => Ok((collateral, found)),
+        Err(reason) => Err(CollateralError::Refused(reason)),
+    };
     match tee {
-        Tee::Sgx | Tee::Tdx => intel::fetch(tee, quote, source),
-        Tee::Snp => amd::fetch(quote, source),
+        Tee::Sgx | Tee::Tdx => examine(intel::fetch(tee, quote, source)?),
+        Tee::Snp => amd::fetch(quote, source, examine),
     }
+}
+
+/// The wall clock, in Unix seconds.
+pub fn unix_time() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 /// Reads a quote's or collateral's file, and refuses one that is far too large to be either.

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::net::IpAddr;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode;
@@ -74,13 +75,18 @@ impl Answer {
 }
 
 pub(super) fn get(url: String) -> Result<Answer, CollateralError> {
-    let mut config = ureq::Agent::config_builder().timeout_global(Some(REQUEST_TIMEOUT));
+    // Deprecated for its lack of post-quantum key exchange, but nothing fetched here is secret.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+    if let Some(path) = env::var_os(ROOTS_VARIABLE).filter(|_| url.starts_with("https:")) {
+        tls = tls.root_certs(roots(path.as_ref())?);
+    }
+    let mut config =
+        ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(REQUEST_TIMEOUT));
     // The environment's proxy has a loopback of its own.
     if is_loopback(&url) {
         config = config.proxy(None);
-    }
-    if let Some(path) = env::var_os(ROOTS_VARIABLE).filter(|_| url.starts_with("https:")) {
-        config = config.tls_config(TlsConfig::builder().root_certs(roots(path.as_ref())?).build());
     }
     let answer = config.build().new_agent().get(&url).call().and_then(|response| {
         let (head, body) = response.into_parts();
