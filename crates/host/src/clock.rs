@@ -32,10 +32,10 @@ impl SystemClock {
     }
 }
 
-/// Whole days until a Unix time, and less than zero once that has passed.
+/// Whole days after this second until a Unix time, and less than zero once that has come.
 pub fn days_left(expires_at: u64) -> i64 {
     let today = SystemClock::start().now().unix.as_secs();
-    expires_at.cast_signed().saturating_sub_unsigned(today).div_euclid(24 * 60 * 60)
+    expires_at.cast_signed().saturating_sub_unsigned(today + 1).div_euclid(24 * 60 * 60)
 }
 
 /// Gives the time at intervals.
