@@ -38,6 +38,13 @@ pub struct Rotation {
     pub survivors: Vec<Incarnation>,
 }
 
+impl Rotation {
+    /// Whether an earlier storage key has yet to be retired.
+    pub fn is_under_way(&self) -> bool {
+        self.oldest_on_disk < self.number
+    }
+}
+
 /// A client, and what it may do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Client {

@@ -6,7 +6,6 @@ use std::process::Command;
 use recipe_core::ProtocolKind;
 use recipe_host::DirectoryLock;
 
-use crate::backup::restored;
 use crate::harness::files::{restore, snapshot};
 use crate::harness::{Cluster, Endpoint, Process, recipe, run, wait_until};
 use crate::up::up;
@@ -53,7 +52,12 @@ fn the_old_keys_are_locked_out_and_the_data_and_backups_survive(protocol: Protoc
     let later = cluster.back_up("later backup");
     run(&mut Cluster::planned_with(protocol).restore_command(&later, &stolen))
         .fails_with("use a later copy");
-    assert_eq!(restored(protocol, &backup, &cluster.directory).get("key"), "value");
+    let mut revived = Cluster::planned_with(protocol);
+    let mut restore = revived.restore_command(&backup, &cluster.directory);
+    run(&mut restore).fails_with("--trust-retired-key");
+    run(restore.arg("--trust-retired-key")).succeeds();
+    revived.power_cycle();
+    assert_eq!(revived.get("key"), "value");
 }
 
 #[test]

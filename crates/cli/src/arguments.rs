@@ -15,7 +15,7 @@ use crate::commands::{
     start, status, up,
 };
 use crate::directory::ClusterDirectory;
-use crate::{CommandLine, output};
+use crate::{CommandLine, examples, output};
 
 /// The environment variable that stands in for `--cluster`.
 pub const CLUSTER_VARIABLE: &str = "RECIPE_CLUSTER";
@@ -122,7 +122,7 @@ fn grammar(command_line: &CommandLine) -> clap::Command {
     let what = if is_key_value { "key-value cluster" } else { "service" };
     let about = format!("Runs and uses a replicated, shielded {what}. To try one: {name} up demo");
     let hidden = KEY_VALUE_COMMANDS.iter().filter(|_| !is_key_value);
-    hidden.fold(Arguments::command().about(about), |grammar, command| {
+    hidden.fold(examples::attach(Arguments::command().about(about), name), |grammar, command| {
         grammar.mut_subcommand(command, |command| command.hide(true))
     })
 }

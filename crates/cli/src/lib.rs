@@ -17,6 +17,7 @@ mod command_line;
 mod commands;
 mod config;
 mod directory;
+mod examples;
 mod follow;
 mod output;
 mod owner;

@@ -32,7 +32,7 @@ fn a_cluster_upgrades_under_load(tee: Tee) {
 
     cluster.policy("allow", &[&new]).succeeds();
     let outdated = trusting_only_the_present_authority(&cluster);
-    let installed = cluster.copy_for_owner("installed").join("client");
+    let midway = cluster.copy_for_owner("midway");
     for seat in SEATS {
         if seat == 2 {
             cluster
@@ -50,7 +50,7 @@ fn a_cluster_upgrades_under_load(tee: Tee) {
     cluster.policy("revoke", &[&old]).succeeds();
     load.wait_for_all();
     redis::cmd("SET").arg(&["key", "after"]).exec(&mut open).unwrap();
-    ping(&Endpoint { credentials: installed, ..cluster.endpoint(1) }).unwrap();
+    ping(&Endpoint { credentials: midway.join("client"), ..cluster.endpoint(1) }).unwrap();
     assert!(ping(&outdated).is_err());
     let config = fs::read_to_string(cluster.config()).unwrap();
     assert!(config.contains(&new) && !config.contains(&old), "{config}");
@@ -71,9 +71,13 @@ fn a_cluster_upgrades_under_load(tee: Tee) {
     ledger.check(&cluster.endpoint(3));
     assert_eq!(cluster.get("key"), "after");
 
-    for backup in [backup, cluster.back_up("after")] {
-        run(&mut Cluster::planned().restore_command(&backup, &cluster.directory)).succeeds();
-    }
+    let revived = Cluster::planned();
+    run(&mut revived.restore_command(&cluster.back_up("after"), &midway)).succeeds();
+    assert!(!fs::read_to_string(revived.config()).unwrap().contains(&old));
+    let revived = Cluster::planned();
+    let mut restore = revived.restore_command(&backup, &cluster.directory);
+    run(&mut restore).fails_with("a key that has been replaced");
+    run(restore.arg("--trust-retired-key")).succeeds();
 }
 
 #[test]

@@ -76,9 +76,6 @@ pub struct SaveOptions {
     machine: MachineOptions,
     /// The file to write
     evidence: PathBuf,
-    /// The 64 bytes for the quote to vouch for [default: zeros]
-    #[arg(long, value_name = "HEX", value_parser = parse_hex::<64>)]
-    report_data: Option<Binding>,
 }
 
 #[derive(Args)]
@@ -130,10 +127,10 @@ pub fn run(command: &Command) -> Result<ExitCode> {
         Command::Verify(options) => return verify(options),
         Command::Collateral(options) => return fetch(options),
         Command::Measure(machine) => {
-            output::print_line(machine.platform.claimed_measurement(&machine.quote(None)?)?)?;
+            output::print_line(machine.platform.claimed_measurement(&machine.quote()?)?)?;
         }
-        Command::Save(SaveOptions { machine, evidence, report_data }) => {
-            write(evidence, &machine.quote(*report_data)?)?;
+        Command::Save(SaveOptions { machine, evidence }) => {
+            write(evidence, &machine.quote()?)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -210,9 +207,11 @@ fn refused(reason: &EvidenceError) -> ExitCode {
 }
 
 impl MachineOptions {
-    fn quote(&self, report_data: Option<Binding>) -> Result<Vec<u8>> {
+    /// It vouches for zeros. If a caller could choose, this measured program would vouch for a
+    /// handshake that its host has made.
+    fn quote(&self) -> Result<Vec<u8>> {
         let machine = Machine::open(self.platform, self.directory.tee_dir.as_deref())?;
-        Ok(machine.quote(&report_data.unwrap_or([0; 64]))?)
+        Ok(machine.quote(&[0; 64])?)
     }
 }
 

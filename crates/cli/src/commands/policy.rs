@@ -14,10 +14,9 @@ use super::attest::PolicyOptions;
 use super::start::Without;
 use crate::directory::ClusterDirectory;
 use crate::output::{self, note, shell_word};
-use crate::owner::{Onlooker, lock_for_change, refusals};
+use crate::owner::{Onlooker, lock_for_change, name_seats, refusals};
 
-/// How long the last seats are given to seal their disks afresh, once a quorum has.
-const STRAGGLER_GRACE: Duration = Duration::from_secs(30);
+const MENTION_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -97,8 +96,12 @@ async fn revoke(Build { target, measurement }: Build) -> Result<()> {
             }
         }
     };
-    change(&target, Arc::new(edit), decide).await?;
-    output::print_line("That build is revoked.")
+    output::print_line(match change(&target, Arc::new(edit), decide).await? {
+        true => "That build is revoked.",
+        false => {
+            "Nothing more was revoked, as the policy did not list that measurement any more, or ever."
+        }
+    })
 }
 
 async fn set(settings: Settings) -> Result<()> {
@@ -136,12 +139,12 @@ async fn set(settings: Settings) -> Result<()> {
 }
 
 /// Signs an edit. `decide` sees the cluster's latest charter, and says whether the edit rotates the
-/// keys, or that it has been signed before.
+/// keys, or that there is nothing to sign. Returns whether it was signed.
 async fn change(
     target: &Target,
     edit: PolicyEdit,
     decide: impl FnOnce(&Steward) -> Result<Option<bool>>,
-) -> Result<()> {
+) -> Result<bool> {
     let directory = ClusterDirectory::new(&target.directory);
     let _changing = lock_for_change(&directory)?;
     let config = directory.read_config()?;
@@ -175,26 +178,31 @@ async fn change(
             note(format_args!("Then run `{recipe} policy set {root}`, to retire the old keys."));
         }
     }
-    Ok(())
+    Ok(decision.is_some())
 }
 
 fn is_rotating(steward: &Steward) -> bool {
-    let rotation = steward.charter().charter().rotation();
-    rotation.oldest_on_disk < rotation.number
+    steward.charter().charter().rotation().is_under_way()
 }
 
 async fn finish_rotation(target: &Target, onlooker: &mut Onlooker<'_>) -> Result<()> {
     if !is_rotating(onlooker.steward()) || onlooker.steward().is_all_waiting() {
         return Ok(());
     }
-    note(
-        "Waiting for the seats to seal their disks afresh. Ctrl-C is safe: run this again to resume.",
-    );
-    onlooker.wait_until(|steward| steward.unsealed_seats().is_some()).await?;
-    let all_sealed =
-        onlooker.wait_until(|steward| steward.unsealed_seats().is_some_and(|rest| rest.is_empty()));
-    timeout(STRAGGLER_GRACE, all_sealed).await.unwrap_or(Ok(()))?;
-    onlooker.wait_until(|it| it.unsealed_seats().is_some() && it.is_settled()).await?;
+    note("The seats are sealing their disks afresh. Ctrl-C is safe: run this again to resume.");
+    onlooker.await_stragglers().await?;
+    let is_sealed = |steward: &Steward| steward.unsealed_seats().is_empty() && steward.is_settled();
+    while timeout(MENTION_INTERVAL, onlooker.wait_until(is_sealed))
+        .await
+        .ok()
+        .transpose()?
+        .is_none()
+    {
+        let unsealed = name_seats(onlooker.steward().unsealed_seats());
+        note(format_args!(
+            "Waiting for {unsealed}. To count one as faulty instead, give --without N."
+        ));
+    }
     onlooker.change_terms(TermsChange::RetireKeys).await?;
     publish_authorities(&ClusterDirectory::new(&target.directory), onlooker.steward())?;
     note(format_args!(

@@ -10,7 +10,7 @@ use clap::Args;
 use recipe_core::{Entropy, Seat};
 use recipe_host::make_directory;
 use recipe_replica::SignedCharter;
-use recipe_replica::owner::Restorer;
+use recipe_replica::owner::{Provenance, Restorer};
 
 use super::init::{self, Founded, Staging};
 use crate::CommandLine;
@@ -18,6 +18,8 @@ use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, read_stored}
 use crate::signals::interruption;
 
 const READ_BYTES: usize = 1 << 20;
+/// Above the first record of any backup.
+const HEAD_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 #[group(id = "restore")]
@@ -29,6 +31,9 @@ pub struct Options {
     /// A directory with the owner/ of the cluster that was backed up
     #[arg(long, value_name = "OLD_DIR")]
     from: PathBuf,
+    /// Restore a backup from before a revocation or a rotation, having made sure that it is your own
+    #[arg(long)]
+    trust_retired_key: bool,
 }
 
 pub async fn run(options: Options, command_line: &CommandLine) -> Result<()> {
@@ -40,7 +45,7 @@ pub async fn run(options: Options, command_line: &CommandLine) -> Result<()> {
 }
 
 async fn restore(
-    Options { file, mut new, from }: Options,
+    Options { file, mut new, from, trust_retired_key }: Options,
     command_line: &CommandLine,
 ) -> Result<()> {
     let old_owner = ClusterDirectory::new(&from).owner();
@@ -54,7 +59,24 @@ async fn restore(
     };
 
     let mut backup = File::open(&file).map_err(unreadable)?;
-    new.default_to(charter.charter());
+    let (mut start, mut provenance) = (Vec::new(), None);
+    while provenance.is_none() && start.len() < HEAD_BYTES {
+        let more = start.len().max(READ_BYTES) as u64;
+        if (&mut backup).take(more).read_to_end(&mut start).map_err(unreadable)? == 0 {
+            break;
+        }
+        provenance = Provenance::read(&keys, charter.charter(), &start).map_err(unusable)?;
+    }
+    // Without one the backup is unusable, and the restorer says why.
+    let Provenance { charter: latest, has_retired_key } = provenance
+        .unwrap_or(Provenance { charter: charter.charter().clone(), has_retired_key: false });
+    ensure!(
+        trust_retired_key || !has_retired_key,
+        "{shown} is sealed under a key that has been replaced, so whoever was locked out could have \
+         forged it; if you kept it from them, add --trust-retired-key"
+    );
+    let mut backup = start.as_slice().chain(backup);
+    new.default_to(&latest);
     let Founded { config, secrets } = new.found(command_line, Some(&keys))?;
     if let Some(service) = charter.charter().service() {
         ensure!(

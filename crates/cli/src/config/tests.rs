@@ -4,7 +4,14 @@ fn sample() -> Config {
     let seat =
         |id| SeatConfig { id, host: Host::loopback(), ports: Ports::from_base(7400, id).unwrap() };
     Config {
-        policy: None,
+        policy: Some(Policy {
+            measurements: ["0a0b", "ff"].map(|text| text.parse().unwrap()).into(),
+            minimum_tcb: [("qe_svn".into(), 8)].into(),
+            accepted_advisories: ["INTEL-SA-00615".into()].into(),
+            date_floor: 1_800_000_000,
+            dangerous_allow_debug: true,
+            dangerous_root: Some([0xab; 32]),
+        }),
         trusted_clock: true,
         cluster: "00ff".into(),
         protocol: "raft".into(),
@@ -40,6 +47,7 @@ fn a_mistake_is_named_with_its_line() {
     let text = sample().to_toml();
     for (right, wrong, expected) in [
         ("protocol =", "protocl =", "unknown field `protocl`"),
+        ("date_floor =", "datefloor =", "unknown field `datefloor`"),
         ("peer_port = 7502", "peer_prot = 7502", "unknown field `peer_prot`"),
         ("= 7502", "= 75020", "75020 is not a port"),
         ("= 7502", "= 0", "0 is not a port"),

@@ -62,13 +62,17 @@ impl<'a> Onlooker<'a> {
 
     async fn take_stock(&mut self, is_fit: fn(&Steward) -> bool) -> Result<()> {
         self.expect(is_fit).await?;
+        self.await_stragglers().await?;
+        // If a seat has just died, the view is changing about now.
+        self.expect(is_fit).await
+    }
+
+    pub async fn await_stragglers(&mut self) -> Result<()> {
         let has_heard_all = self.wait_until(|steward| {
             steward.is_settled()
                 && matches!(steward.progress(), Progress::Serving { absent } if absent.is_empty())
         });
-        timeout(STRAGGLER_GRACE, has_heard_all).await.unwrap_or(Ok(()))?;
-        // If a seat has just died, the view is changing about now.
-        self.expect(is_fit).await
+        timeout(STRAGGLER_GRACE, has_heard_all).await.unwrap_or(Ok(()))
     }
 
     async fn expect(&mut self, is_fit: fn(&Steward) -> bool) -> Result<()> {

@@ -57,6 +57,8 @@ fn decimal(word: &[u8]) -> Option<i128> {
     }
     let kept = whole.len() as i32 + i32::from(exponent.parse::<i16>().ok()?) + PLACES as i32;
     let Ok(kept) = usize::try_from(kept) else { return Some(0) };
+    // Any number but zero has overflowed by then.
+    let kept = kept.min(digits.len() + 40);
     let digit = |place| digits.as_bytes().get(place).map_or(0, |digit| i128::from(digit - b'0'));
     let units = (0..kept).try_fold(0i128, |sum, at| sum.checked_mul(10)?.checked_add(digit(at)))?;
     let rounded = units.checked_add((digit(kept) >= 5).into())?;

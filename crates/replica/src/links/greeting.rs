@@ -36,15 +36,21 @@ pub(super) struct Greeting {
 
 #[derive(Serialize, Deserialize)]
 enum Step {
-    /// `replaces` is the link that the initiator has: if the responder has it too, it stays.
-    Hello {
-        replaces: Option<u64>,
-        message: Bytes,
-    },
+    Hello(Terms, Bytes),
+    /// The responder wants a hello with this cookie.
+    Retry(u64),
     Answer(Bytes),
     Finish(Bytes),
     /// A frame came on a link that the responder does not have.
     Unknown,
+}
+
+/// What a hello is signed over, with its link.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Terms {
+    /// The link that the initiator has: if the responder has it too, it stays.
+    replaces: Option<u64>,
+    cookie: Option<u64>,
 }
 
 /// What each party sends along with its proof.
@@ -64,6 +70,7 @@ pub(super) struct Meeting {
 
 struct Started {
     link: u64,
+    terms: Terms,
     initiator: Initiator,
     hello: Bytes,
     at: Duration,
@@ -129,25 +136,15 @@ impl Greeter {
     }
 
     /// Starts a handshake, unless one is under way.
-    pub fn greet(
-        &mut self,
-        seat: Seat,
-        replaces: Option<u64>,
-        now: Duration,
-    ) -> Result<(), AdmissionError> {
+    pub fn greet(&mut self, seat: Seat, terms: Terms, now: Duration) -> Result<(), AdmissionError> {
         if !self.started.contains_key(&seat) && self.rations.has(Party::Seat(seat), now) {
             let (to, link) = (Party::Seat(seat), u64::from_le_bytes(self.entropy.bytes()));
-            let context = wire::encode(&(link, replaces));
+            let context = wire::encode(&(link, terms));
             let (initiator, message) = self.admission.hello(to, &context, &mut self.entropy)?;
-            let hello = self.send(
-                Route::Seat(seat),
-                to,
-                link,
-                Step::Hello { replaces, message: message.into() },
-            );
+            let hello = self.send(Route::Seat(seat), to, link, Step::Hello(terms, message.into()));
             self.started.insert(
                 seat,
-                Started { link, initiator, hello, at: now, repeat_at: now + REPEAT_HELLO },
+                Started { link, terms, initiator, hello, at: now, repeat_at: now + REPEAT_HELLO },
             );
         }
         Ok(())
@@ -177,19 +174,26 @@ impl Greeter {
         now: Duration,
     ) -> Result<Option<Meeting>, AdmissionError> {
         let (half, admitted, route) = match (step, from) {
-            (Step::Hello { replaces, message }, _)
-                if from < to && !has(link) && !replaces.is_some_and(&has) =>
+            (Step::Hello(terms, message), _)
+                if from < to && !has(link) && !terms.replaces.is_some_and(&has) =>
             {
-                return self.answer(from, link, replaces, &message, route, now).map(|()| None);
+                return self.answer(from, link, terms, &message, route, now).map(|()| None);
             }
             (Step::Unknown, Party::Seat(seat)) if from > to && has(link) => {
-                return self.greet(seat, Some(link), now).map(|()| None);
+                let terms = Terms { replaces: Some(link), cookie: None };
+                return self.greet(seat, terms, now).map(|()| None);
+            }
+            (Step::Retry(cookie), Party::Seat(seat)) => {
+                // Only once, so that a hostile responder cannot keep us signing.
+                if let Some(Terms { replaces, cookie: None }) =
+                    self.take_started(seat, link).map(|it| it.terms)
+                {
+                    self.greet(seat, Terms { replaces, cookie: Some(cookie) }, now)?;
+                }
+                return Ok(None);
             }
             (Step::Answer(answer), Party::Seat(seat)) => {
-                let is_ours = self.started.get(&seat).is_some_and(|started| started.link == link);
-                let Some(started) = is_ours.then(|| self.started.remove(&seat)).flatten() else {
-                    return Ok(None);
-                };
+                let Some(started) = self.take_started(seat, link) else { return Ok(None) };
                 self.rations.take(from, now);
                 let (half, payload) = self.half(link, from);
                 let (admitted, finish) =
@@ -213,6 +217,11 @@ impl Greeter {
         Ok(Some(Meeting { link, admitted, is_announced }))
     }
 
+    fn take_started(&mut self, seat: Seat, link: u64) -> Option<Started> {
+        self.started.get(&seat).filter(|started| started.link == link)?;
+        self.started.remove(&seat)
+    }
+
     fn may_look_at(&mut self, route: Route) -> bool {
         self.hellos.len() < ROUTES_PER_TICK && {
             let count = self.hellos.entry(route).or_default();
@@ -229,16 +238,20 @@ impl Greeter {
         &mut self,
         from: Party,
         link: u64,
-        replaces: Option<u64>,
+        terms: Terms,
         hello: &[u8],
         route: Route,
         now: Duration,
     ) -> Result<(), AdmissionError> {
         if let Some(place) = self.find(from, link) {
             self.frames.push_back((route, self.answered[place].answer.clone()));
+        } else if let Some(cookie) =
+            self.rations.cookie(from, &mut self.entropy).filter(|&it| Some(it) != terms.cookie)
+        {
+            self.send(route, from, link, Step::Retry(cookie));
         } else if self.may_look_at(route) && self.rations.has(from, now) {
             let (half, payload) = self.half(link, from);
-            let context = wire::encode(&(link, replaces));
+            let context = wire::encode(&(link, terms));
             let answered = self.admission.answer(from, &context, hello, payload, &mut self.entropy);
             // A hello that the party did not sign must not use up its ration.
             if matches!(answered, Ok(_) | Err(AdmissionError::Evidence(_))) {

@@ -19,7 +19,7 @@ use recipe_core::transport::Route;
 use recipe_core::{Entropy, Seat, ViewId};
 
 pub(crate) use self::charter::Edition;
-use self::greeting::{Greeter, Greeting, Meeting};
+use self::greeting::{Greeter, Greeting, Meeting, Terms};
 pub(crate) use self::lane::Outbox;
 pub(crate) use self::link::Link;
 use self::pieces::Pieces;
@@ -233,7 +233,7 @@ impl Links {
         let me = self.admission().party();
         for seat in self.listed_seats().iter().filter(|&seat| Party::Seat(seat) > me) {
             if self.seat(seat).is_none()
-                && let Err(error) = self.greeter.greet(seat, None, now)
+                && let Err(error) = self.greeter.greet(seat, Terms::default(), now)
             {
                 self.note_refusal(Party::Seat(seat), error, counters);
             }

@@ -5,28 +5,42 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use recipe_attestation::Party;
+use recipe_core::Entropy;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 /// Enough for several changes of policy, or commands of the owner's, in a row.
 const BURST: u32 = 12;
 
-/// When each party's ration is full again. `None` where evidence is free.
-pub(super) struct Rations(Option<BTreeMap<Party, Duration>>);
+#[derive(Default)]
+struct Ration {
+    full_at: Duration,
+    /// What the party's next hello has to be signed over, so that no replay is charged to it.
+    cookie: Option<u64>,
+}
+
+/// `None` where evidence is free.
+pub(super) struct Rations(Option<BTreeMap<Party, Ration>>);
 
 impl Rations {
     pub fn new(is_evidence_dear: bool) -> Self {
         Rations(is_evidence_dear.then(BTreeMap::new))
     }
 
-    pub fn has(&self, party: Party, now: Duration) -> bool {
-        let full_at = self.0.as_ref().and_then(|rations| rations.get(&party));
-        full_at.is_none_or(|&full_at| full_at + INTERVAL <= now + BURST * INTERVAL)
+    fn of(&mut self, party: Party) -> Option<&mut Ration> {
+        Some(self.0.as_mut()?.entry(party).or_default())
+    }
+
+    pub fn has(&mut self, party: Party, now: Duration) -> bool {
+        self.of(party).is_none_or(|ration| ration.full_at + INTERVAL <= now + BURST * INTERVAL)
+    }
+
+    pub fn cookie(&mut self, party: Party, entropy: &mut Entropy) -> Option<u64> {
+        Some(*self.of(party)?.cookie.get_or_insert_with(|| u64::from_le_bytes(entropy.bytes())))
     }
 
     pub fn take(&mut self, party: Party, now: Duration) {
-        if let Some(rations) = &mut self.0 {
-            let full_at = rations.entry(party).or_default();
-            *full_at = now.max(*full_at) + INTERVAL;
+        if let Some(ration) = self.of(party) {
+            *ration = Ration { full_at: now.max(ration.full_at) + INTERVAL, cookie: None };
         }
     }
 }

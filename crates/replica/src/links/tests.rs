@@ -1,12 +1,17 @@
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use recipe_attestation::Software;
+use recipe_attestation::{Appraisal, Binding, EvidenceError, Platform, Policy, Software};
 
 use super::*;
 use crate::owner::Founding;
 
 /// The links of seats 1 and 2 of one cluster, and of seat 1 of another.
 fn parties() -> [Links; 3] {
+    parties_on(Arc::new(Software))
+}
+
+fn parties_on(platform: Arc<dyn Platform>) -> [Links; 3] {
     let entropy = &mut Entropy::from_system();
     let founding = Founding { platform: Software::NAME, seats: 3, ..Founding::default() };
     let [ours, theirs] = [(); 2].map(|()| founding.clone().found(entropy).unwrap());
@@ -14,7 +19,7 @@ fn parties() -> [Links; 3] {
         let (me, ticket) =
             (Party::try_from(number).unwrap(), cluster.tickets[usize::from(number) - 1].clone());
         let admission =
-            Admission::new(cluster.charter.clone(), Arc::new(Software), me, ticket, entropy);
+            Admission::new(cluster.charter.clone(), platform.clone(), me, ticket, entropy);
         Links::new(admission.unwrap(), Limits::default(), MIN_FRAME_BYTES, entropy.fork()).unwrap()
     })
 }
@@ -42,4 +47,60 @@ fn frames_that_the_host_never_takes_do_not_pile_up() {
         two.handle_frame(Route::Return(1), &hello, Duration::ZERO, counters);
     }
     assert_eq!(std::iter::from_fn(|| two.poll_frame()).count(), MAX_QUEUED_FRAMES + 1);
+}
+
+/// Counts the evidence that it makes, as if that were dear.
+#[derive(Default)]
+struct Counting(AtomicU32);
+
+impl Platform for Counting {
+    fn name(&self) -> &'static str {
+        Software::NAME
+    }
+
+    fn has_hardware(&self) -> bool {
+        true
+    }
+
+    fn attest(&self, binding: &Binding) -> Result<Vec<u8>, EvidenceError> {
+        self.0.fetch_add(1, Relaxed);
+        Software.attest(binding)
+    }
+
+    fn verify(
+        &self,
+        evidence: &[u8],
+        binding: &Binding,
+        policy: &Policy,
+        unix_time: u64,
+    ) -> Result<Appraisal, EvidenceError> {
+        Software.verify(evidence, binding, policy, unix_time)
+    }
+}
+
+#[test]
+fn replayed_hellos_get_no_evidence_and_use_up_no_ration() {
+    let platform = Arc::new(Counting::default());
+    let [mut one, mut two, _] = parties_on(platform.clone());
+    let (counters, mut recorded) = (&mut Counters::default(), Vec::new());
+    for round in 0..20 {
+        let now = Duration::from_secs(round);
+        for (route, frame) in (1..).map(Route::Return).zip(recorded.iter().map(Bytes::clone)) {
+            two.handle_frame(route, &frame, now, counters);
+        }
+        while two.poll_frame().is_some() {}
+        one.links.clear();
+        one.tick(now, now, counters);
+        while let Some((route, frame)) = one.poll_frame() {
+            if route == Route::Seat(Seat::try_from(2).unwrap()) {
+                two.handle_frame(Route::Return(0), &frame, now, counters);
+                recorded.push(frame);
+            }
+            while let Some((_, answer)) = two.poll_frame() {
+                one.handle_frame(route, &answer, now, counters);
+            }
+        }
+        assert_eq!(one.links.len(), 1);
+        assert_eq!(u64::from(platform.0.load(Relaxed)), 2 * (round + 1));
+    }
 }

@@ -68,7 +68,7 @@ pub enum AmendmentError {
     #[error("earlier changes of seats are not complete; start the seats that they added first")]
     Unsettled,
     /// The old storage key is still needed.
-    #[error("too few seats have sealed their disks under the new key; wait for them")]
+    #[error("some seats have not sealed their disks under the new key yet; run this again")]
     NotSealed,
     /// Some seats cannot run that version of the service.
     #[error(

@@ -1,21 +1,19 @@
-//! Backups: one sealed file with a cluster's state at one position, and new clusters made from it.
-//!
-//! A backup has the format of a whole checkpoint.
+//! Backups: one sealed file with a cluster's state at one position, in the format of a whole checkpoint.
 
 use std::time::Duration;
 
-use recipe_attestation::{Charter, Durability, Party};
-use recipe_core::{Entropy, Index, Position};
+use recipe_attestation::Party;
+use recipe_core::{Index, Position};
 
-use super::{NewCluster, OwnerKeys, Steward};
-use crate::journal::{FileReader, FileWriter, Vault};
-use crate::state::{is_last_part, restored_head};
+use super::Steward;
+use crate::journal::FileWriter;
+use crate::state::is_last_part;
 use crate::wire::{self, Bulk};
-use crate::{ClusterId, Failure, FileKind, FileName};
+use crate::{ClusterId, FileKind, FileName};
 
 const PART_TIMEOUT: Duration = Duration::from_secs(5);
 /// No data directory has a file of this number, so no backup passes for a replica's checkpoint.
-const BACKUP: FileName = FileName { number: 0, kind: FileKind::Checkpoint };
+pub(super) const BACKUP: FileName = FileName { number: 0, kind: FileKind::Checkpoint };
 
 /// Why a backup could not be made or restored.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -124,83 +122,5 @@ impl Steward {
             self.backup = Some(backup);
         }
         Ok((!bytes.is_empty()).then_some(BackupChunk { bytes, is_last }))
-    }
-}
-
-/// Turns a backup into the first checkpoint of a new cluster, of which every seat gets a copy.
-pub struct Restorer {
-    old: Vault,
-    reader: FileReader,
-    writer: FileWriter,
-    cluster: NewCluster,
-    position: Option<Position>,
-    is_whole: bool,
-}
-
-impl Restorer {
-    /// The name of that checkpoint in each data directory.
-    pub const FILE: FileName = FileName { number: 1, kind: FileKind::Checkpoint };
-
-    /// Restores a backup of the cluster with these keys and this charter into `cluster`, which was
-    /// founded as [heir](super::Founding::heir_to) to them.
-    pub fn new(
-        keys: &OwnerKeys,
-        charter: &Charter,
-        cluster: NewCluster,
-        entropy: &mut Entropy,
-    ) -> Result<Self, BackupError> {
-        if cluster.charter.charter().durability == Durability::Memory {
-            return Err(BackupError::NoDisk);
-        }
-        let [ours, theirs] = [&cluster.keys, keys].map(|keys| wire::encode(&keys.secrets.pages));
-        assert!(ours == theirs, "the backup's pages would be divided by another secret");
-        let old = keys.backup_vault(charter);
-        let writer = FileWriter::new(
-            Self::FILE,
-            &cluster.keys.secrets.vault(cluster.charter.charter().cluster),
-            entropy,
-        );
-        Ok(Restorer {
-            old,
-            reader: FileReader::new(BACKUP),
-            writer,
-            cluster,
-            position: None,
-            is_whole: false,
-        })
-    }
-
-    /// Takes the backup's next bytes, and returns the checkpoint's.
-    pub fn feed(&mut self, bytes: &[u8]) -> Result<Vec<u8>, BackupError> {
-        self.reader.feed(bytes, false);
-        while let Some((offset, part)) = self.reader.next_record(&self.old).map_err(explain)? {
-            if self.position.is_some() {
-                self.writer.record(|out| out.extend_from_slice(&part));
-            } else {
-                let (head, position) = restored_head(&part).ok_or(BackupError::Damaged(offset))?;
-                self.writer.record(|out| out.extend(head));
-                self.position = Some(position);
-            }
-            self.is_whole = is_last_part(&part);
-        }
-        if self.reader.has_unknown_key {
-            Err(BackupError::UnknownKey)
-        } else {
-            Ok(self.writer.take().1)
-        }
-    }
-
-    /// Returns the new cluster's keys, if the backup was whole.
-    pub fn finish(mut self) -> Result<NewCluster, BackupError> {
-        self.cluster.record.seen = self.position;
-        self.is_whole.then_some(self.cluster).ok_or(BackupError::Damaged(self.reader.stopped_at()))
-    }
-}
-
-fn explain(failure: Failure) -> BackupError {
-    match failure {
-        Failure::UnknownFormat { version, .. } => BackupError::UnknownFormat(version),
-        Failure::ForeignFile { cluster, .. } => BackupError::OtherCluster(cluster),
-        _ => BackupError::Damaged(0),
     }
 }

@@ -105,15 +105,19 @@ impl OwnerKeys {
         Ok(Entrusted { rotation, secrets })
     }
 
-    /// Seals a backup of the cluster of `charter`, and opens any.
+    /// Seals a backup of the cluster of `charter`, and opens those from then on.
     pub(super) fn backup_vault(&self, charter: &Charter) -> Vault {
         let rotation = charter.rotation().number;
-        let derived = self.storage(0..=rotation + UNSEEN_ROTATIONS);
-        Vault {
-            cluster: charter.cluster,
-            secret: self.storage_at(rotation),
-            former: derived.chain(self.retired_storage.iter().cloned()).collect(),
-        }
+        let later = self.storage(rotation + 1..=rotation + UNSEEN_ROTATIONS).collect();
+        Vault { cluster: charter.cluster, secret: self.storage_at(rotation), former: later }
+    }
+
+    /// Also opens earlier ones.
+    pub(super) fn archive_vault(&self, charter: &Charter) -> Vault {
+        let mut vault = self.backup_vault(charter);
+        vault.former.extend(self.storage(0..charter.rotation().number));
+        vault.former.extend(self.retired_storage.iter().cloned());
+        vault
     }
 
     /// What clients should trust, in PEM: the replicas' authority under `charter`, and the one that
@@ -127,6 +131,7 @@ impl OwnerKeys {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire;
 
     /// Disks, backups and clients' files of every release rest on these values.
     #[test]
@@ -137,10 +142,11 @@ mod tests {
             &mut Entropy::from_system(),
         )
         .unwrap();
-        keys.signing = crate::wire::decode(&[7; 32]).unwrap();
-        let authority = crate::wire::encode(&keys.server_authority_at(3).unwrap());
-        let start = |bytes: &[u8]| u64::from_be_bytes(*bytes.first_chunk().unwrap());
-        assert_eq!(start(&crate::wire::encode(&keys.storage_at(3))), 0);
-        assert_eq!(start(&crate::certificates::fingerprint(&authority)), 0);
+        keys.signing = wire::decode(&[7; 32]).unwrap();
+        let holds =
+            |value: Vec<u8>, start: u64| value.windows(8).any(|it| it == start.to_be_bytes());
+        // The first bytes of HKDF's output, worked out apart from this code.
+        assert!(holds(wire::encode(&keys.storage_at(3)), 0xe65cdf7b09b158a5));
+        assert!(holds(wire::encode(&keys.server_authority_at(3).unwrap()), 0x267d9781d474388a));
     }
 }

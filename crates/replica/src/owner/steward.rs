@@ -36,7 +36,7 @@ pub struct OwnerSetup {
     pub policy_edit: Option<PolicyEdit>,
     /// Whether to cold-start the cluster when it needs that. Otherwise it only looks on.
     pub may_start: bool,
-    /// Seats that a cold start leaves out, even if they answer. Each counts as a fault.
+    /// Seats that a cold start or a rotation leaves out, even if they answer. Each counts as a fault.
     pub without: Seats,
     /// Randomness.
     pub entropy: Entropy,

@@ -1,6 +1,6 @@
 //! Changes to a charter that leave its seats as they are: policy, clients and the service's version.
 
-use recipe_attestation::{Charter, Clause, Party, Rotation, SignedCharter};
+use recipe_attestation::{Charter, Clause, Rotation, SignedCharter};
 use recipe_core::{Seats, quorum};
 
 use super::{AmendmentError, ClientFiles, FoundingError, Progress, Steward};
@@ -79,14 +79,22 @@ impl Steward {
             && informed.count() >= quorum(self.links.charter().seats.len())
     }
 
-    /// The serving seats that still have files under an earlier storage key. `None` until a quorum
-    /// has none.
-    pub fn unsealed_seats(&self) -> Option<Seats> {
-        let (view, serving) = self.roll.serving()?;
+    fn sealed_seats(&self) -> Seats {
         let number = self.links.charter().rotation().number;
         let sealed = self.roll.iter().filter(|(_, it)| it.report.condition.sealed_under == number);
-        let sealed = serving & sealed.map(|(seat, _)| seat).collect();
-        (sealed.len() >= view.quorum()).then_some(serving - sealed)
+        sealed.map(|(seat, _)| seat).collect()
+    }
+
+    /// The seats that have to seal their files afresh before an earlier storage key is retired.
+    ///
+    /// That is every one that may be acknowledging writes, since its disk would no longer open. The
+    /// owner can [do without](super::OwnerSetup::without) some, which then count as faulty.
+    pub fn unsealed_seats(&self) -> Seats {
+        let Some((view, serving)) = self.roll.serving() else { return self.links.charter().seats };
+        let heard: Seats = self.roll.iter().map(|(seat, _)| seat).collect();
+        let (sealed, running) = (self.sealed_seats(), view.active | heard);
+        let can_do_without = (serving & sealed).len() >= view.quorum();
+        running - sealed - if can_do_without { self.without } else { Seats::default() }
     }
 
     fn apply(
@@ -102,13 +110,18 @@ impl Steward {
                 policy.date_floor = policy.date_floor.max(self.unix.as_secs());
                 charter.set(Clause::Policy(policy));
                 if rotates_keys {
-                    charter.set(self.rotation(number + 1, oldest_on_disk));
+                    charter.set(self.rotation(
+                        number + 1,
+                        oldest_on_disk,
+                        self.links.listed_seats(),
+                    ));
                 }
                 return Ok(None);
             }
             TermsChange::RetireKeys => {
-                self.unsealed_seats().ok_or(AmendmentError::NotSealed)?;
-                charter.set(self.rotation(number, number));
+                self.unsealed_seats().is_empty().then_some(()).ok_or(AmendmentError::NotSealed)?;
+                // Any other replica could still read or write files under the old key.
+                charter.set(self.rotation(number, number, self.sealed_seats()));
                 return Ok(None);
             }
             TermsChange::ServiceVersion(version) => {
@@ -142,9 +155,9 @@ impl Steward {
         Ok(Some(files.map_err(FoundingError::from)?))
     }
 
-    fn rotation(&mut self, number: u64, oldest_on_disk: u64) -> Clause {
-        let seats = self.links.all().filter(|link| link.peer != Party::Owner);
-        let survivors = seats.map(|link| link.incarnation).collect();
+    fn rotation(&mut self, number: u64, oldest_on_disk: u64, spared: Seats) -> Clause {
+        let heard = self.roll.iter().filter(|&(seat, _)| spared.contains(seat));
+        let survivors = heard.map(|(_, heard)| heard.incarnation).collect();
         Clause::Rotation(Rotation { number, oldest_on_disk, survivors })
     }
 }

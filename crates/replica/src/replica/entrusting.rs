@@ -48,20 +48,26 @@ impl Replica {
     }
 
     /// In an open view a seat can fetch what its disk lacks. Old secrets would from then on only let
-    /// whoever stole them forge a disk for a replica that restarts.
+    /// whoever stole them forge a disk for a replica that restarts. While a rotation is under way,
+    /// though, a majority of disks may need them.
     pub(super) fn forget_former_secrets(&mut self) {
-        if self.member().is_some_and(Member::is_in_open_view) {
+        let is_rotating = self.env.links.charter().rotation().is_under_way();
+        if !is_rotating && self.member().is_some_and(Member::is_in_open_view) {
             self.held.iter_mut().for_each(|held| held.secrets.former_storage.clear());
         }
     }
 
-    pub(super) fn take_secrets(&mut self, offered: Entrusted) -> Result<(), Failure> {
+    pub(super) fn take_secrets(&mut self, mut offered: Entrusted) -> Result<(), Failure> {
         let (charter, env) = (self.env.links.charter().clone(), &mut self.env);
         let rotation = charter.rotation();
-        let is_wanted = (rotation.oldest_on_disk..=rotation.number).contains(&offered.rotation)
+        // With a lagging peer's, a sound disk would pass for a damaged one.
+        let is_wanted = offered.rotation == rotation.number
             && self.held.as_ref().is_none_or(|held| held.rotation < offered.rotation);
         if !is_wanted || !matches!(self.stage, Some(Stage::Unadmitted { .. } | Stage::Member(_))) {
             return Ok(());
+        }
+        if rotation.number > 0 && !rotation.is_under_way() {
+            offered.secrets.former_storage.clear();
         }
         env.front.entrust(&offered.secrets, &charter, &mut env.entropy)?;
         env.rotation = offered.rotation;

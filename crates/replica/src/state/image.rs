@@ -70,6 +70,11 @@ pub(crate) fn is_last_part(part: &[u8]) -> bool {
     part == wire::encode(&Part::End)
 }
 
+pub(crate) fn head_regime(head: &[u8]) -> Option<Regime> {
+    let Part::Head { pages, .. } = wire::decode(head)? else { return None };
+    Some(pages?.regime)
+}
+
 /// Turns the head of a whole state into one that a new cluster can start from, and says where that
 /// stands: before all its generations, with the index kept so that versions go on rising.
 pub(crate) fn restored_head(head: &[u8]) -> Option<(Vec<u8>, Position)> {

@@ -18,7 +18,7 @@ use recipe_core::{Commands, Position, Service, Slot, ViewId};
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
 pub(crate) use self::execution::{Reader, bytes_read};
 pub(crate) use self::image::{
-    Basis, Export, Image, Import, ImportError, is_last_part, restored_head,
+    Basis, Export, Image, Import, ImportError, head_regime, is_last_part, restored_head,
 };
 pub(crate) use self::regime::Regime;
 pub(crate) use self::scrub::Scrub;

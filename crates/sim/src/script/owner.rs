@@ -18,9 +18,13 @@ impl Cluster {
 
     /// Runs `recipe policy` with this edit, in place of any command of the owner's, up to where it
     /// would [sign](Self::change_terms).
-    pub fn try_policy(&mut self, edit: impl Fn(&mut Policy) + Send + Sync + 'static) {
+    pub fn try_policy(
+        &mut self,
+        without: &[Seat],
+        edit: impl Fn(&mut Policy) + Send + Sync + 'static,
+    ) {
         self.stop_owner();
-        self.launch_owner(Seats::default(), Some(Arc::new(edit)));
+        self.launch_owner(without.iter().copied().collect(), Some(Arc::new(edit)));
     }
 
     /// Has the owner's running command sign and issue a change.

@@ -1,9 +1,11 @@
 //! Upgrading from one build to the next, after which the old one knows nothing of use.
 
+use recipe_core::cipher::TAG_BYTES;
+use recipe_core::shield::Header;
 use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::owner::{Refusal, TermsChange};
 use recipe_replica::{Failure, SeatState};
-use recipe_sim::{Build, Cluster, Op, Outcome};
+use recipe_sim::{Build, Cluster, Lane, Op, Outcome};
 
 use crate::stage::{Stage, is_active, millis, start};
 
@@ -16,6 +18,9 @@ for_each_protocol!(
     a_seat_that_missed_the_new_policy_meets_the_new_build,
     a_replica_that_has_met_a_revoked_build_must_restart,
     a_policy_that_prevents_a_cold_start_can_be_changed,
+    the_old_key_is_retired_only_when_no_seat_writes_under_it,
+    a_replica_that_is_held_before_its_disk_does_not_outlive_a_revocation,
+    a_survivor_of_a_power_cut_in_mid_rotation_spoils_no_disk,
 );
 
 const OLD: Build = Build { number: 0, is_gullible: false };
@@ -27,12 +32,16 @@ fn sign(cluster: &mut Cluster, change: TermsChange) {
 }
 
 fn allow_new(cluster: &mut Cluster) {
-    cluster.try_policy(|policy| _ = policy.measurements.insert(NEW.measurement()));
+    cluster.try_policy(&[], |policy| _ = policy.measurements.insert(NEW.measurement()));
     sign(cluster, TermsChange::Policy { rotates_keys: false });
 }
 
 fn try_without_old(cluster: &mut Cluster) {
-    cluster.try_policy(|policy| _ = policy.measurements.remove(&OLD.measurement()));
+    try_without_old_and(cluster, &[]);
+}
+
+fn try_without_old_and(cluster: &mut Cluster, seats: &[Seat]) {
+    cluster.try_policy(seats, |policy| _ = policy.measurements.remove(&OLD.measurement()));
     cluster.run_for(millis(500));
 }
 
@@ -192,6 +201,58 @@ fn a_policy_that_prevents_a_cold_start_can_be_changed(protocol: ProtocolKind) {
 
     allow_new(&mut cluster);
     cluster.run_for(millis(100));
+    cluster.cold_start().unwrap();
+    cluster.assert_all_hold("k", "v");
+}
+
+fn the_old_key_is_retired_only_when_no_seat_writes_under_it(protocol: ProtocolKind) {
+    let (mut cluster, [_, _, c]) = start_upgrading(protocol, 3);
+    // The shortest message of all is the one that asks for new secrets.
+    let shortest = Header::BYTES + 2 + TAG_BYTES;
+    let asked = cluster.lose(move |frame| {
+        (frame.from, frame.lane, frame.bytes.len()) == (c.number(), Lane::Control, shortest)
+    });
+    try_without_old(&mut cluster);
+    sign(&mut cluster, REVOKE);
+    assert!(!cluster.run_until(|it| it.change_terms(TermsChange::RetireKeys).is_ok()));
+    assert!(asked.get() > 0 && is_active(cluster.status(c)));
+
+    let unsealed = cluster.process(c).unwrap();
+    try_without_old_and(&mut cluster, &[c]);
+    sign(&mut cluster, TermsChange::RetireKeys);
+    cluster.until("it ends", |it| it.failure_of(unsealed) == Some(&Failure::Superseded));
+    cluster.restart(c);
+    cluster.assert_all_hold("k", "v");
+}
+
+/// Otherwise its host could afterwards give it a disk that was forged under the old key.
+fn a_replica_that_is_held_before_its_disk_does_not_outlive_a_revocation(protocol: ProtocolKind) {
+    let (mut cluster, [_, _, c]) = start_upgrading(protocol, 3);
+    cluster.crash(c);
+    let held = cluster.restart(c);
+    cluster.stall_disk(c, millis(3_600_000));
+    cluster.until("it has the old secrets", |it| it.of(c).certificate_expires_at.is_some());
+    revoke_old(&mut cluster);
+    assert_eq!(cluster.failure_of(held), Some(&Failure::Superseded));
+}
+
+fn a_survivor_of_a_power_cut_in_mid_rotation_spoils_no_disk(protocol: ProtocolKind) {
+    let (mut cluster, [a, b, c]) = start_upgrading(protocol, 3);
+    let checkpoints = cluster.of(c).counters.checkpoints;
+    let old_disks = [a, b].map(|seat| (seat, cluster.disk(seat).clone()));
+    try_without_old(&mut cluster);
+    sign(&mut cluster, REVOKE);
+    cluster.until("c has sealed its disk", |it| it.of(c).counters.checkpoints > checkpoints);
+    cluster.run_for(millis(500));
+    cluster.stop_owner();
+    for (seat, disk) in old_disks {
+        cluster.crash(seat);
+        *cluster.disk(seat) = disk;
+        cluster.restart(seat);
+    }
+    cluster
+        .until("c gives them the secrets", |it| [a, b].iter().all(|&seat| it.of(seat).applied > 0));
+    assert_eq!([a, b].map(|seat| cluster.of(seat).damage), [None, None]);
     cluster.cold_start().unwrap();
     cluster.assert_all_hold("k", "v");
 }
