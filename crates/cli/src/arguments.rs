@@ -122,9 +122,10 @@ fn grammar(command_line: &CommandLine) -> clap::Command {
     let what = if is_key_value { "key-value cluster" } else { "service" };
     let about = format!("Runs and uses a replicated, shielded {what}. To try one: {name} up demo");
     let hidden = KEY_VALUE_COMMANDS.iter().filter(|_| !is_key_value);
-    hidden.fold(examples::attach(Arguments::command().about(about), name), |grammar, command| {
-        grammar.mut_subcommand(command, |command| command.hide(true))
-    })
+    hidden.fold(
+        examples::attach(Arguments::command().display_name(name).about(about), name),
+        |grammar, command| grammar.mut_subcommand(command, |command| command.hide(true)),
+    )
 }
 
 /// Parses a seat's number.

@@ -9,6 +9,7 @@ use std::sync::mpsc;
 
 use recipe_core::shield::Rejection;
 use recipe_core::{Protocol, ProtocolKind};
+use strum::IntoEnumIterator;
 
 use crate::nemesis::Power;
 use crate::{Event, Guarantee, Reach, Run, ServiceKind, Specification, Violation, run_with};
@@ -226,7 +227,7 @@ impl Campaign {
                 ]
                 .map(Rejected),
             );
-            events.extend(Power::ALL.map(|power| Fault(power.name())));
+            events.extend(Power::iter().map(|power| Fault(power.name())));
             events.extend(if self.protocol.registers() {
                 &[Handover][..]
             } else {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use recipe_core::{Access, Command, ProtocolKind, Seat, Seats};
 use recipe_replica::Limits;
+use strum::IntoEnumIterator;
 
 use crate::checks::MARKER;
 use crate::dice::Dice;
@@ -84,7 +85,7 @@ impl Plan {
             _ => (0..seats / 2).filter_map(|_| dice.choose(Seat::all(seats))).collect(),
         };
         let share = dice.pick(&[15, 30, 70]);
-        let allowed = Power::ALL.into_iter().filter(|power| power.suits(mode));
+        let allowed = Power::iter().filter(|power| power.suits(mode));
         let mut powers: Vec<_> = allowed.clone().filter(|_| dice.percent(share)).collect();
         powers.extend(dice.choose(allowed));
         let is_duel = mode == Mode::FixedView && dice.percent(60);

@@ -326,6 +326,12 @@ impl Log {
         self.notebook.finish_write();
     }
 
+    /// Counts everything as synced, because it was read from the disk or there is none.
+    pub fn mark_all_synced(&mut self) {
+        self.start_writing_all();
+        self.finish_write();
+    }
+
     /// Forgets the entries up to `index`, as far as they are committed and written.
     pub fn trim(&mut self, index: Index) {
         if let Some(base) = self.position(index.min(self.committed).min(self.written)) {

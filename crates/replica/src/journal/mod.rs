@@ -62,8 +62,7 @@ impl Journal {
     /// Carries on from a finished recovery, always in a segment of its own.
     pub fn resume(recovery: Recovery, entropy: Entropy) -> (Journal, State) {
         let Recovery { mut state, ledger, vault, limits, .. } = recovery;
-        state.log.start_writing_all();
-        state.log.finish_write();
+        state.log.mark_all_synced();
         if let Some(damage) = &ledger.damage {
             tracing::warn!("{damage}; what is lost will be fetched from the other seats");
         }

@@ -88,6 +88,7 @@ fn replayed_hellos_get_no_evidence_and_use_up_no_ration() {
         for (route, frame) in (1..).map(Route::Return).zip(recorded.iter().map(Bytes::clone)) {
             two.handle_frame(route, &frame, now, counters);
         }
+        two.tick(now, now, counters);
         while two.poll_frame().is_some() {}
         one.links.clear();
         one.tick(now, now, counters);

@@ -134,8 +134,7 @@ impl Member {
         match &mut self.journal {
             Some(journal) => journal.step(&mut self.state, &mut env.counters)?,
             None if !log.is_all_synced() => {
-                log.start_writing_all();
-                log.finish_write();
+                log.mark_all_synced();
                 self.note_synced();
                 return Ok(true);
             }

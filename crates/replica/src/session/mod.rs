@@ -165,8 +165,7 @@ impl Session {
     fn tell_synced(&mut self, log: &mut Log, env: &Surroundings) {
         // With no disk to wait for, acknowledgements leave in the same round.
         if env.links.charter().durability == Durability::Memory && !log.is_all_synced() {
-            log.start_writing_all();
-            log.finish_write();
+            log.mark_all_synced();
             self.has_synced = true;
         }
         if std::mem::take(&mut self.has_synced) {

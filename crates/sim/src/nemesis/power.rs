@@ -3,7 +3,7 @@
 use crate::plan::Mode;
 
 /// Something that hosts can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 pub(crate) enum Power {
     Weather,
     Isolate,
@@ -32,33 +32,6 @@ pub(crate) enum Power {
 }
 
 impl Power {
-    pub const ALL: [Power; 21] = {
-        use Power::*;
-        [
-            Weather,
-            Isolate,
-            CutOneWay,
-            CutOnePair,
-            Ambush,
-            Pause,
-            BendClock,
-            CutClients,
-            Crash,
-            Unplug,
-            FillDisk,
-            Blackout,
-            RestartOwner,
-            ChangeSeats,
-            Twin,
-            FakeSyncs,
-            FlipFile,
-            TruncateFile,
-            SwapFile,
-            RollBackDisk,
-            AlterArena,
-        ]
-    };
-
     pub fn name(self) -> &'static str {
         match self {
             Power::Weather => "meddle with frames",
