@@ -36,11 +36,14 @@ pub struct Options {
     #[arg(value_name = "DIR")]
     directory: PathBuf,
     /// The seat to fill, counted from 1
-    #[arg(long, value_name = "N", value_parser = parse_seat)]
+    #[arg(long, env = "RECIPE_SEAT", value_name = "N", value_parser = parse_seat)]
     id: Seat,
     /// Where sealed values are kept while the replica runs
     #[arg(long, default_value = "memory")]
     arena: Arena,
+    /// Like --arena file, but in this directory, such as an enclave's mount of host memory
+    #[arg(long, value_name = "DIR", conflicts_with = "arena")]
+    arena_dir: Option<PathBuf>,
     /// Where node-N/collateral is renewed from: vendor, offline, or the URL of a PCCS or a mirror
     #[arg(long, env = "RECIPE_COLLATERAL_FROM", value_name = "SOURCE", default_value = "vendor")]
     collateral_from: Source,
@@ -140,14 +143,15 @@ fn assemble(
     let (source, policy) = (options.collateral_from.clone(), home.charter.charter().policy());
     let collateral =
         collateral::keep(platform.clone(), &home.path.join(COLLATERAL), source, policy.clone())?;
-    let arena = match options.arena {
-        Arena::Memory => MappedArena::anonymous(),
-        Arena::File => file_arena(&data_path).map_err(|error| {
-            anyhow!(
-                "cannot make an arena in {}: {error}; check its permissions",
-                data_path.display()
-            )
-        })?,
+    let arena_in = |path: &Path| {
+        file_arena(path).map_err(|error| {
+            anyhow!("cannot make an arena in {}: {error}; check its permissions", path.display())
+        })
+    };
+    let arena = match (&options.arena_dir, options.arena) {
+        (Some(path), _) => arena_in(path)?,
+        (None, Arena::File) => arena_in(&data_path)?,
+        (None, Arena::Memory) => MappedArena::anonymous(),
     };
     let advice = format!("change it in {}", directory.config().display());
     let [clients, peers, metrics] = listen(seat, &advice)?;
