@@ -70,7 +70,9 @@ impl Volume for DataDirectory {
             Access::Write => OFlags::WRONLY,
             Access::Create => OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
         };
-        let (flags, mode) = (flags | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR);
+        // In a confidential guest the host supplies this directory, and could link to the guest's memory.
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+        let mode = Mode::RUSR | Mode::WUSR;
         Ok(Box::new(File::from(openat(&self.lock.directory, file.to_string(), flags, mode)?)))
     }
 
@@ -119,5 +121,22 @@ impl VolumeFile for File {
     #[cfg(target_os = "linux")]
     fn uncache(&mut self, offset: u64) -> io::Result<()> {
         Ok(fadvise(self, offset, None, Advice::DontNeed)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_is_never_followed() {
+        let home = tempfile::tempdir().unwrap();
+        let data = DataDirectory::try_lock(&home.path().join("data")).unwrap().unwrap();
+        let (name, outside) = ("journal-0000000001", home.path().join("outside"));
+        std::fs::write(&outside, "").unwrap();
+        std::os::unix::fs::symlink(outside, data.path().join(name)).unwrap();
+        for access in [Access::Read, Access::Write, Access::Create] {
+            assert!(data.open(name.parse().unwrap(), access).is_err());
+        }
     }
 }
