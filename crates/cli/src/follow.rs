@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use recipe_replica::SignedCharter;
-use recipe_transport::TcpTransport;
-use recipe_transport::net::Listener;
+use recipe_transport::{Addresses, TcpTransport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use crate::config::ConfigFile;
+use crate::config::{Config, ConfigFile};
 use crate::output::one_line;
 
 /// How often files are looked at. Polling works on every file system, and with every editor.
@@ -36,21 +35,32 @@ impl Watched {
     }
 }
 
-/// A transport that dials the addresses in `cluster.toml`, and follows edits to them.
-pub fn transport(
+/// The owner's way to the seats, which is TCP whatever they use among themselves.
+pub fn transport(config: &ConfigFile, charter: &SignedCharter) -> TcpTransport {
+    TcpTransport::following(addresses(config, charter, Config::peer_addresses), None)
+}
+
+/// The addresses that `pick` takes from `cluster.toml`, as the file is edited.
+pub fn addresses(
     config: &ConfigFile,
     charter: &SignedCharter,
-    listener: Option<Listener>,
-) -> TcpTransport {
-    let (sender, addresses) = watch::channel(config.peer_addresses());
+    pick: fn(&Config) -> Addresses,
+) -> watch::Receiver<Addresses> {
+    let (sender, addresses) = watch::channel(pick(config));
+    let kind = config.transport.kind;
     let (path, charter) = (config.path().to_owned(), charter.clone());
     let follow = async move {
         let mut file = Watched::new(path.clone());
         while !sender.is_closed() {
             if file.has_changed() {
                 let read = ConfigFile::read(&path);
-                match read.and_then(|config| config.check_terms(&charter).map(|()| config)) {
-                    Ok(config) => drop(sender.send_replace(config.peer_addresses())),
+                match read.and_then(|config| config.check_terms(&charter).map(|()| config.clone()))
+                {
+                    Ok(mut config) => {
+                        // Another transport takes a restart, and until then its addresses are no use.
+                        config.transport.kind = kind;
+                        sender.send_replace(pick(&config));
+                    }
                     Err(error) => tracing::warn!("ignoring an edit: {}", one_line(&error)),
                 }
             }
@@ -58,5 +68,5 @@ pub fn transport(
         }
     };
     tokio::spawn(follow.in_current_span());
-    TcpTransport::following(addresses, listener)
+    addresses
 }

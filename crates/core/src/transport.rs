@@ -2,6 +2,8 @@
 
 use std::task::{Context, Poll};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Seat;
 
 /// Where a frame came from or should go. A route is only a hint: frames prove their own origin.
@@ -11,6 +13,21 @@ pub enum Route {
     Seat(Seat),
     /// The way back to someone who reached us, under a number that the transport never reuses.
     Return(u64),
+}
+
+/// What a transport has thrown away since it was made, by reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// Packets that were shorter than they claimed, and frames that never arrived whole.
+    pub truncated: u64,
+    /// Packets and frames that were longer than it carries.
+    pub oversized: u64,
+    /// Packets that had arrived before.
+    pub duplicated: u64,
+    /// Packets and connections of another protocol, or meant for someone else.
+    pub foreign: u64,
+    /// Outgoing frames that found a queue full.
+    pub overflowed: u64,
 }
 
 /// Carries sealed frames between hosts.
@@ -41,4 +58,9 @@ pub trait Transport {
 
     /// Starts the queued frames on their way, without blocking.
     fn flush(&mut self);
+
+    /// What it has thrown away, if it keeps count.
+    fn dropped(&self) -> Dropped {
+        Dropped::default()
+    }
 }

@@ -82,7 +82,7 @@ impl Host {
             return Poll::Ready(failure.clone());
         }
         let needs_step = self.hand_out_output();
-        self.status.answer(cx, &self.replica);
+        self.status.answer(cx, &self.replica, &*self.transport);
         if more_input || more_work || needs_step {
             cx.waker().wake_by_ref();
         }

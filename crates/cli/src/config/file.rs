@@ -14,7 +14,7 @@ use recipe_replica::SignedCharter;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Config, Durability, Host, Ports, SeatConfig};
+use super::{Config, Durability, Host, Ports, SeatConfig, TransportConfig, TransportKind};
 use crate::protocols::Protocols;
 
 const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
@@ -29,6 +29,7 @@ struct Document {
     trusted_clock: Option<Spanned<bool>>,
     charter_version: Option<u64>,
     seat: Vec<SeatTable>,
+    transport: Option<TransportKind>,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +40,7 @@ struct SeatTable {
     client_port: Spanned<Number>,
     peer_port: Spanned<Number>,
     metrics_port: Spanned<Number>,
+    direct_host: Option<Host>,
 }
 
 /// Any value, so that a wrong one is explained in terms of seats and ports, not of Rust's types.
@@ -95,6 +97,7 @@ impl ConfigFile {
             trusted_clock: document.trusted_clock.as_ref().is_some_and(|value| *value.get_ref()),
             charter_version: document.charter_version.unwrap_or(1),
             seats: source.seats(&document.seat)?,
+            transport: document.transport(),
         };
         Ok(ConfigFile { config, document, source })
     }
@@ -172,6 +175,16 @@ impl ConfigFile {
             return unsigned("trusted_clock", &self.trusted_clock, span);
         }
         Ok(())
+    }
+}
+
+impl Document {
+    fn transport(&self) -> TransportConfig {
+        let direct_hosts = self.seat.iter().filter_map(|table| {
+            Some((table.id.get_ref().clone().try_into().ok()?, table.direct_host.clone()?))
+        });
+        let kind = self.transport.unwrap_or_default();
+        TransportConfig { kind, direct_hosts: direct_hosts.collect() }
     }
 }
 
@@ -254,6 +267,7 @@ impl Config {
             self.trusted_clock,
             self.charter_version,
         );
+        text += &self.transport.lines();
         for SeatConfig { id, host, ports } in &self.seats {
             let _ = write!(
                 text,
@@ -261,6 +275,7 @@ impl Config {
                  client_port = {}\npeer_port = {}\nmetrics_port = {}\n",
                 ports.client, ports.peer, ports.metrics,
             );
+            text += &self.transport.seat_line(*id);
         }
         text
     }

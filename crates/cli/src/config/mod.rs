@@ -6,6 +6,7 @@ mod host;
 mod revise;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -19,6 +20,7 @@ pub use self::durability::Durability;
 pub use self::file::ConfigFile;
 pub use self::host::Host;
 pub use self::revise::Revision;
+pub use self::transport::{TransportConfig, TransportKind, TransportOptions};
 
 /// A cluster as `cluster.toml` describes it.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,7 @@ pub struct Config {
     pub charter_version: u64,
     /// In order. Their numbers may have gaps.
     pub seats: Vec<SeatConfig>,
+    pub transport: TransportConfig,
 }
 
 /// Where a seat is.

@@ -11,6 +11,7 @@ fn sample() -> Config {
         durability: Durability::Disk,
         charter_version: 1,
         seats: Seat::all(3).map(seat).collect(),
+        transport: TransportConfig::default(),
     }
 }
 

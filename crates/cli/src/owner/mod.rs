@@ -36,7 +36,7 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
     let (home, config) = (directory.owner(), directory.read_config()?);
     let charter = read_charter(&home, &config)?;
     let record = read_stored(&home.join(OWNER_RECORD))?;
-    let transport = follow::transport(&config, &charter, None);
+    let transport = follow::transport(&config, &charter);
     let (may_start, without) = match role {
         Role::Starter { without, .. } => (true, without),
         Role::Onlooker => (false, Seats::default()),

@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use recipe_core::transport::Transport;
 use recipe_replica::Replica;
 use recipe_transport::net::Listener;
 use tokio::net::TcpStream;
@@ -43,10 +44,10 @@ impl Endpoint {
     }
 
     /// Answers the requests that wait.
-    pub fn answer(&mut self, cx: &mut Context<'_>, replica: &Replica) {
+    pub fn answer(&mut self, cx: &mut Context<'_>, replica: &Replica, transport: &dyn Transport) {
         while let Poll::Ready(Some(query)) = self.queries.poll_recv(cx) {
-            let _ =
-                query.send(NodeStatus { cluster: self.cluster.clone(), replica: replica.status() });
+            let (cluster, dropped) = (self.cluster.clone(), transport.dropped());
+            let _ = query.send(NodeStatus { cluster, dropped, replica: replica.status() });
         }
     }
 }

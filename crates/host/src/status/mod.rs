@@ -6,6 +6,7 @@
 mod endpoint;
 mod fetch;
 
+use recipe_core::transport::Dropped;
 use recipe_replica::Status;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,9 @@ const PATH: &str = "/status";
 pub struct NodeStatus {
     /// The cluster's id, in hex.
     pub cluster: String,
+    /// What its transport has thrown away.
+    #[serde(default)]
+    pub dropped: Dropped,
     /// What the replica says about itself.
     #[serde(flatten)]
     pub replica: Status,

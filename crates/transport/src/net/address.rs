@@ -7,7 +7,7 @@ use std::fmt;
 pub struct Address {
     /// A host name or an IP address, without brackets.
     pub host: String,
-    /// The TCP port.
+    /// The port.
     pub port: u16,
 }
 

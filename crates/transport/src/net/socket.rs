@@ -2,12 +2,12 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+
+use super::Stream;
 
 /// What an emptied output buffer may keep, so that one burst does not cost memory for ever.
 const KEPT_OUTPUT_BYTES: usize = 256 * 1024;
@@ -15,30 +15,31 @@ const KEPT_OUTPUT_BYTES: usize = 256 * 1024;
 /// A connection in a [`SocketSet`](super::SocketSet). No call blocks or makes more than one system
 /// call that moves bytes; the socket comes up as ready again when there is more to do.
 #[derive(Debug)]
-pub struct Socket<S> {
+pub struct Socket<S, T = TcpStream> {
     /// Whatever the set's user keeps about this connection.
     pub state: S,
-    stream: TcpStream,
+    stream: T,
     waker: Waker,
     output: Vec<u8>,
     written: usize,
 }
 
 impl<S> Socket<S> {
-    pub(super) fn new(stream: TcpStream, waker: Waker, state: S) -> Self {
+    /// Tells the other side that nothing more will come. Reading goes on.
+    pub fn finish_writing(&mut self) -> io::Result<()> {
+        SockRef::from(&self.stream).shutdown(Shutdown::Write)
+    }
+}
+
+impl<S, T: Stream> Socket<S, T> {
+    pub(super) fn new(stream: T, waker: Waker, state: S) -> Self {
         Socket { state, stream, waker, output: Vec::new(), written: 0 }
     }
 
     /// Reads once into `buffer`. No bytes means that the other side has finished sending.
     pub fn read<'b>(&mut self, buffer: &'b mut [u8]) -> Poll<io::Result<&'b [u8]>> {
         let mut cx = Context::from_waker(&self.waker);
-        let mut unfilled = ReadBuf::new(buffer);
-        ready!(Pin::new(&mut self.stream).poll_read(&mut cx, &mut unfilled))?;
-        let count = unfilled.filled().len();
-        // After a short read tokio knows that the socket is drained, and this only arms the waker.
-        if count > 0 && self.stream.poll_read_ready(&mut cx).is_ready() {
-            self.revisit();
-        }
+        let count = ready!(self.stream.poll_read(&mut cx, buffer))?;
         Poll::Ready(Ok(&buffer[..count]))
     }
 
@@ -59,20 +60,12 @@ impl<S> Socket<S> {
             return Ok(0);
         }
         let mut cx = Context::from_waker(&self.waker);
-        let Poll::Ready(count) = Pin::new(&mut self.stream).poll_write(&mut cx, unsent)? else {
+        let Poll::Ready(count) = self.stream.poll_write(&mut cx, unsent)? else {
             return Ok(0);
         };
-        if count < unsent.len() && self.stream.poll_write_ready(&mut cx).is_ready() {
-            self.revisit();
-        }
         self.written += count;
         self.reclaim_output();
         Ok(count)
-    }
-
-    /// Tells the other side that nothing more will come. Reading goes on.
-    pub fn finish_writing(&mut self) -> io::Result<()> {
-        SockRef::from(&self.stream).shutdown(Shutdown::Write)
     }
 
     /// Makes the socket come up as ready, whether or not anything happens on it.

@@ -5,14 +5,14 @@ mod files;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use recipe_core::{Entropy, Seat};
 use recipe_replica::Charter;
 use recipe_replica::owner::{self, NewCluster};
 
 pub use self::files::Staging;
 use crate::CommandLine;
-use crate::config::{Config, Durability, Host, Ports, SeatConfig};
+use crate::config::{Config, Durability, Host, Ports, SeatConfig, TransportOptions};
 use crate::directory::ClusterDirectory;
 use crate::output::{self, shell_word};
 
@@ -41,20 +41,14 @@ pub struct Options {
     /// Where an acknowledged write is kept [default: disk]
     #[arg(long)]
     durability: Option<Durability>,
-    /// What carries frames between the seats
-    #[arg(long, default_value = "tcp")]
-    transport: Transport,
+    #[command(flatten)]
+    transport: TransportOptions,
     /// What attests the replicas [default, on loopback only: software]
     #[arg(long)]
     platform: Option<String>,
     /// Trust the platform's clock, so that the holder of a lease reads without asking its peers
     #[arg(long)]
     trusted_clock: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Transport {
-    Tcp,
 }
 
 /// A cluster that exists in memory only.
@@ -131,6 +125,7 @@ impl Options {
             let ports = Ports::from_base(self.base_port.unwrap_or(DEFAULT_BASE_PORT), id)?;
             Ok(SeatConfig { id, host, ports })
         };
+        let seats = Seat::all(count).map(seat).collect::<Result<Vec<_>>>()?;
         let config = Config {
             cluster: secrets.charter.charter().cluster.to_string(),
             protocol: protocol.name().into(),
@@ -138,7 +133,8 @@ impl Options {
             durability,
             trusted_clock: self.trusted_clock,
             charter_version: secrets.charter.charter().version,
-            seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
+            transport: self.transport.choose(&seats)?,
+            seats,
         };
         Ok(Founded { config, secrets })
     }
@@ -157,6 +153,8 @@ impl Options {
             ("--nodes", self.nodes.map(|count| count == config.seats.len())),
             ("--hosts", self.hosts.as_ref().map(has_hosts)),
             ("--base-port", self.base_port.map(has_base_port)),
+            ("--transport", self.transport.kind_agrees(config)),
+            ("--direct-hosts", self.transport.hosts_agree(config)),
         ] {
             ensure!(
                 agrees != Some(false),

@@ -1,6 +1,7 @@
 //! `recipe node`: runs one replica.
 
 mod home;
+mod transport;
 
 use std::io;
 use std::net::SocketAddr;
@@ -11,7 +12,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
 use recipe_core::store::{MappedArena, StoreError};
-use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
 use recipe_host::{DataDirectory, Node, SystemClock, file_arena};
 use recipe_replica::{Failure, Limits, Replica, Setup};
@@ -21,7 +21,7 @@ use self::home::{Home, Upheaval};
 use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
 use crate::directory::{ClusterDirectory, DATA};
-use crate::{CommandLine, FAILURE, block_on, follow, output};
+use crate::{CommandLine, FAILURE, block_on, output};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
 pub const LAUNCHED: &str = "launched";
@@ -40,6 +40,8 @@ pub struct Options {
     /// For `up`: report the launch or an error on stdout, and exit when stdin closes
     #[arg(long, hide = true)]
     pub supervised: bool,
+    #[command(flatten)]
+    dpdk: transport::DpdkOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -128,7 +130,7 @@ fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home
     };
     let advice = format!("change it in {}", directory.config().display());
     let [clients, peers, metrics] = listen(seat, &advice)?;
-    let transport = follow::transport(&config, &home.charter, Some(peers));
+    let transport = transport::open(&config, seat, &home.charter, peers, &options.dpdk)?;
 
     let setup = Setup {
         charter: home.charter.clone(),
@@ -159,7 +161,7 @@ fn assemble(options: &Options, command_line: &CommandLine) -> Result<(Node, Home
         cluster: config.cluster.clone(),
         data: Arc::new(data),
         keep_charter: Box::new(move |charter| keeper.keep(&charter)),
-        transport: Box::new(transport),
+        transport,
         clients,
         metrics,
     };

@@ -5,10 +5,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 
-use super::framing;
+use super::{Network, framing};
 use crate::net::Address;
 
 pub const RETRY_DELAY: Duration = Duration::from_millis(50);
@@ -18,29 +18,36 @@ const UNRESOLVED_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_QUEUED_BYTES: usize = 256 * 1024;
 
-type Attempt = Pin<Box<dyn Future<Output = io::Result<TcpStream>> + Send>>;
+type Attempt<T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send>>;
 
 /// Repeated attempts to connect, and the frames that wait for the current one.
-pub struct Dial {
+pub struct Dial<N: Network> {
     address: Address,
-    attempt: Attempt,
+    attempt: Attempt<N::Stream>,
     queued: Vec<u8>,
 }
 
-impl Dial {
+impl<N: Network> Dial<N> {
     /// Makes the first attempt after `delay`.
     pub fn new(address: Address, delay: Duration) -> Self {
-        Dial { attempt: Box::pin(connect(address.clone(), delay)), address, queued: Vec::new() }
-    }
-
-    pub fn queue(&mut self, frame: &[u8]) {
-        if self.queued.len() + frame.len() <= MAX_QUEUED_BYTES {
-            framing::encode(frame, &mut self.queued);
+        Dial {
+            attempt: Box::pin(connect::<N>(address.clone(), delay)),
+            address,
+            queued: Vec::new(),
         }
     }
 
+    /// Returns whether there was room.
+    pub fn queue(&mut self, frame: &[u8]) -> bool {
+        let fits = self.queued.len() + frame.len() <= MAX_QUEUED_BYTES;
+        if fits {
+            framing::encode(frame, &mut self.queued);
+        }
+        fits
+    }
+
     /// The connection, with the encoded frames that waited for it.
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(TcpStream, Vec<u8>)> {
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<(N::Stream, Vec<u8>)> {
         loop {
             match ready!(self.attempt.as_mut().poll(cx)) {
                 Ok(stream) => return Poll::Ready((stream, std::mem::take(&mut self.queued))),
@@ -54,7 +61,7 @@ impl Dial {
     }
 }
 
-async fn connect(address: Address, delay: Duration) -> io::Result<TcpStream> {
+async fn connect<N: Network>(address: Address, delay: Duration) -> io::Result<N::Stream> {
     if !delay.is_zero() {
         sleep(delay).await;
     }
@@ -68,9 +75,7 @@ async fn connect(address: Address, delay: Duration) -> io::Result<TcpStream> {
     };
     let mut failure = io::Error::from(ErrorKind::AddrNotAvailable);
     for candidate in candidates {
-        match timeout(CONNECT_TIMEOUT, TcpStream::connect(candidate)).await {
-            // Dialling a closed local port in the ephemeral range can connect a socket to itself.
-            Ok(Ok(stream)) if stream.local_addr()? == candidate => stream.set_zero_linger()?,
+        match timeout(CONNECT_TIMEOUT, N::connect(candidate)).await {
             Ok(Ok(stream)) => return Ok(stream),
             Ok(Err(error)) => failure = error,
             Err(elapsed) => failure = elapsed.into(),

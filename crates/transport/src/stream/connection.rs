@@ -4,15 +4,13 @@ use std::io::{self, ErrorKind};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
+use recipe_core::transport::Dropped;
 
 use super::framing::Decoder;
-use crate::net::Socket;
+use crate::net::{Socket, Stream};
 
 /// Real peers send several frames a second.
 const TALKATIVE_WITHIN: Duration = Duration::from_secs(2);
-const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
 
 /// What the transport keeps about a socket.
 pub struct Connection {
@@ -36,6 +34,10 @@ impl Connection {
         }
     }
 
+    pub fn is_within_frame(&self) -> bool {
+        self.decoder.is_within_frame()
+    }
+
     /// Orders connections by how much they look like a real peer. The lowest makes room.
     pub fn standing(&self, now: Instant) -> impl Ord + use<> {
         let talkative = self.last_frame.is_some_and(|at| now - at < TALKATIVE_WITHIN);
@@ -46,11 +48,16 @@ impl Connection {
 
 /// Reads once and delivers the frames that are now whole. An error ends the connection.
 pub fn receive(
-    socket: &mut Socket<Connection>,
+    socket: &mut Socket<Connection, impl Stream>,
     buffer: &mut [u8],
+    dropped: &mut Dropped,
     mut deliver: impl FnMut(&[u8]),
 ) -> io::Result<()> {
-    let Poll::Ready(bytes) = socket.read(buffer)? else {
+    let read = socket.read(buffer).map_err(|error| {
+        dropped.oversized += u64::from(error.kind() == ErrorKind::FileTooLarge);
+        error
+    });
+    let Poll::Ready(bytes) = read? else {
         return Ok(());
     };
     if bytes.is_empty() {
@@ -58,18 +65,12 @@ pub fn receive(
     }
     let now = Instant::now();
     let connection = &mut socket.state;
-    connection.decoder.feed(bytes, |frame| {
+    let fed = connection.decoder.feed(bytes, |frame| {
         connection.last_frame = Some(now);
         deliver(frame);
+    });
+    fed.map_err(|junk| {
+        junk.count(dropped);
+        io::Error::new(ErrorKind::InvalidData, format!("{junk:?} input"))
     })
-}
-
-/// Has the kernel end a connection whose packets vanish. Left alone it would retransmit ever more
-/// slowly for a quarter of an hour, where a fresh connection would get through.
-pub fn detect_black_hole(stream: &TcpStream) -> io::Result<()> {
-    let socket = SockRef::from(stream);
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(2 * KEEPALIVE_PERIOD))?;
-    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_PERIOD).with_interval(KEEPALIVE_PERIOD);
-    socket.set_tcp_keepalive(&keepalive)
 }

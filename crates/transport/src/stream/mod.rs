@@ -1,4 +1,4 @@
-//! Frames over TCP.
+//! Frames over reliable connections, whichever network makes them.
 
 mod connection;
 mod dial;
@@ -6,116 +6,86 @@ mod framing;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::net::SocketAddr;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use recipe_core::Seat;
-use recipe_core::transport::{Route, Transport};
-use tokio::net::TcpStream;
+use recipe_core::transport::{Dropped, Route, Transport};
 use tokio::sync::watch;
 
 use self::connection::Connection;
 use self::dial::{Dial, RETRY_DELAY};
 use self::framing::{MAX_FRAME_BYTES, PREAMBLE};
-use crate::net::{Address, Listener, Socket, SocketSet};
+use crate::addresses::{AddressBook, Addresses};
+use crate::junk::is_sendable;
+use crate::net::{Address, Socket, SocketSet, Stream};
 
 const MAX_UNSENT_BYTES: usize = 16 * 1024 * 1024;
 const READ_BYTES: usize = 256 * 1024;
 /// Well under the bound on connections, so that a newcomer is read before a flood can evict it.
 const ACCEPTS_PER_POLL: usize = 8;
 
-/// Where each seat is dialled.
-pub type Addresses = BTreeMap<Seat, Address>;
+/// A network of reliable connections. The type itself is what listens on it.
+pub trait Network: 'static {
+    /// One connection.
+    type Stream: Stream;
 
-/// Carries frames over TCP, inside a tokio runtime with I/O and timers.
+    /// The next connection that someone has made to the listener.
+    fn poll_accept(&mut self, cx: &mut Context<'_>) -> Poll<Self::Stream>;
+
+    /// Makes one attempt to connect.
+    fn connect(address: SocketAddr) -> impl Future<Output = io::Result<Self::Stream>> + Send;
+}
+
+/// Carries frames over connections, inside a tokio runtime with I/O and timers.
 ///
 /// The first frame for a seat dials it, and from then on the transport keeps that connection up.
 /// Connections work in both directions: frames that arrive on a dialled one carry
 /// [`Route::Seat`], and those on an accepted one [`Route::Return`].
-///
-/// ```
-/// use std::task::Poll;
-///
-/// use recipe_core::Seat;
-/// use recipe_core::transport::{Route, Transport};
-/// use recipe_transport::TcpTransport;
-/// use recipe_transport::net::{Address, Listener};
-///
-/// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let listener = Listener::bind("127.0.0.1:0".parse()?)?;
-/// let address = Address { host: "127.0.0.1".into(), port: listener.local_address()?.port() };
-/// let seat = Seat::try_from(1)?;
-/// let mut ends = [TcpTransport::new([(seat, address)], None), TcpTransport::new([], Some(listener))];
-///
-/// ends[0].send(Route::Seat(seat), b"a sealed frame");
-/// let mut arrived = None;
-/// let frame = std::future::poll_fn(|cx| {
-///     for end in &mut ends {
-///         if end.poll_receive(cx, &mut |_, frame| arrived = Some(frame.to_vec())).is_ready() {
-///             cx.waker().wake_by_ref();
-///         }
-///         end.flush();
-///     }
-///     arrived.take().map_or(Poll::Pending, Poll::Ready)
-/// });
-/// assert_eq!(frame.await, b"a sealed frame");
-/// # Ok(())
-/// # }
-/// ```
-pub struct TcpTransport {
-    addresses: Addresses,
-    updates: Option<watch::Receiver<Addresses>>,
-    listener: Option<Listener>,
-    sockets: SocketSet<Route, Connection>,
-    dials: BTreeMap<Seat, Dial>,
+pub struct StreamTransport<N: Network> {
+    addresses: AddressBook,
+    listener: Option<N>,
+    sockets: SocketSet<Route, Connection, N::Stream>,
+    dials: BTreeMap<Seat, Dial<N>>,
     accepted_ever: u64,
     to_flush: Vec<Route>,
     read_buffer: Box<[u8]>,
+    dropped: Dropped,
     /// Woken for a new dial, which has to be polled to begin.
     task: Waker,
 }
 
-impl TcpTransport {
+impl<N: Network> StreamTransport<N> {
     /// The most accepted connections that it keeps. One more evicts the one that looks least like
     /// a peer.
     pub const MAX_ACCEPTED: usize = 64;
 
     /// A transport that dials seats at `addresses`, and is reached through `listener` if it has one.
-    pub fn new(
-        addresses: impl IntoIterator<Item = (Seat, Address)>,
-        listener: Option<Listener>,
-    ) -> Self {
-        TcpTransport {
-            addresses: addresses.into_iter().collect(),
-            updates: None,
+    pub fn new(addresses: impl IntoIterator<Item = (Seat, Address)>, listener: Option<N>) -> Self {
+        Self::following(watch::channel(addresses.into_iter().collect()).1, listener)
+    }
+
+    /// Like [`new`](Self::new), with addresses that may change. A seat that moves is dialled
+    /// afresh. One that is no longer listed keeps its connection, but is not dialled again.
+    pub fn following(addresses: watch::Receiver<Addresses>, listener: Option<N>) -> Self {
+        StreamTransport {
+            addresses: AddressBook::new(addresses),
             listener,
             sockets: SocketSet::default(),
             dials: BTreeMap::new(),
             accepted_ever: 0,
             to_flush: Vec::new(),
             read_buffer: vec![0; READ_BYTES].into(),
+            dropped: Dropped::default(),
             task: Waker::noop().clone(),
         }
     }
 
-    /// Like [`new`](Self::new), with addresses that may change. A seat that moves is dialled
-    /// afresh. One that is no longer listed keeps its connection, but is not dialled again.
-    pub fn following(
-        mut addresses: watch::Receiver<Addresses>,
-        listener: Option<Listener>,
-    ) -> Self {
-        let first = addresses.borrow_and_update().clone();
-        TcpTransport { updates: Some(addresses), ..TcpTransport::new(first, listener) }
-    }
-
     fn follow_addresses(&mut self) {
-        let changed =
-            self.updates.as_mut().filter(|updates| updates.has_changed().unwrap_or(false));
-        let Some(new) = changed.map(|updates| updates.borrow_and_update().clone()) else { return };
-        let old = std::mem::replace(&mut self.addresses, new.clone());
-        self.dials.retain(|seat, _| new.get(seat) == old.get(seat));
-        for (&seat, _) in new.iter().filter(|&(seat, address)| old.get(seat) != Some(address)) {
+        let Some(moved) = self.addresses.take_moved() else { return };
+        self.dials.retain(|&seat, _| !moved.contains(seat) && self.addresses.get(seat).is_some());
+        for seat in moved.iter() {
             self.sockets.remove(Route::Seat(seat));
         }
     }
@@ -146,8 +116,8 @@ impl TcpTransport {
         }
     }
 
-    fn dial(&mut self, seat: Seat, delay: Duration) -> Option<&mut Dial> {
-        let address = self.addresses.get(&seat)?;
+    fn dial(&mut self, seat: Seat, delay: Duration) -> Option<&mut Dial<N>> {
+        let address = self.addresses.get(seat)?;
         Some(self.dials.entry(seat).or_insert_with(|| {
             self.task.wake_by_ref();
             Dial::new(address.clone(), delay)
@@ -165,11 +135,8 @@ impl TcpTransport {
         }
     }
 
-    fn open(&mut self, route: Route, stream: TcpStream) -> &mut Socket<Connection> {
+    fn open(&mut self, route: Route, stream: N::Stream) -> &mut Socket<Connection, N::Stream> {
         tracing::debug!(?route, "peer connection opened");
-        if let Err(error) = connection::detect_black_hole(&stream) {
-            tracing::debug!(?route, %error, "cannot set TCP timeouts");
-        }
         let socket = self.sockets.insert(route, stream, Connection::new());
         socket.output().extend_from_slice(PREAMBLE);
         socket
@@ -177,14 +144,16 @@ impl TcpTransport {
 
     fn close(&mut self, route: Route, reason: &io::Error) {
         tracing::debug!(?route, %reason, "peer connection closed");
-        self.sockets.remove(route);
+        if self.sockets.remove(route).is_some_and(|connection| connection.is_within_frame()) {
+            self.dropped.truncated += 1;
+        }
         if let Route::Seat(seat) = route {
             self.dial(seat, RETRY_DELAY);
         }
     }
 }
 
-impl Transport for TcpTransport {
+impl<N: Network> Transport for StreamTransport<N> {
     fn max_frame_bytes(&self) -> usize {
         MAX_FRAME_BYTES
     }
@@ -202,8 +171,8 @@ impl Transport for TcpTransport {
             let Some((route, socket)) = self.sockets.pop_ready() else {
                 continue;
             };
-            let buffer = &mut self.read_buffer;
-            match connection::receive(socket, buffer, |frame| deliver(route, frame)) {
+            let (buffer, dropped) = (&mut self.read_buffer, &mut self.dropped);
+            match connection::receive(socket, buffer, dropped, |frame| deliver(route, frame)) {
                 Ok(()) => list_for_flush(&mut self.to_flush, route, socket),
                 Err(error) => self.close(route, &error),
             }
@@ -215,18 +184,22 @@ impl Transport for TcpTransport {
     }
 
     fn send(&mut self, to: Route, frame: &[u8]) {
-        if !(1..=MAX_FRAME_BYTES).contains(&frame.len()) {
-            tracing::warn!(bytes = frame.len(), "dropped a frame of impossible size");
-        } else if let Some(socket) = self.sockets.get_mut(to) {
+        if !is_sendable(frame, MAX_FRAME_BYTES, &mut self.dropped) {
+            return;
+        }
+        if let Some(socket) = self.sockets.get_mut(to) {
             socket.state.answered = true;
             if socket.unsent_bytes() + frame.len() <= MAX_UNSENT_BYTES {
                 framing::encode(frame, socket.output());
                 list_for_flush(&mut self.to_flush, to, socket);
+            } else {
+                self.dropped.overflowed += 1;
             }
         } else if let Route::Seat(seat) = to
             && let Some(dial) = self.dial(seat, Duration::ZERO)
+            && !dial.queue(frame)
         {
-            dial.queue(frame);
+            self.dropped.overflowed += 1;
         }
     }
 
@@ -240,9 +213,17 @@ impl Transport for TcpTransport {
             }
         }
     }
+
+    fn dropped(&self) -> Dropped {
+        self.dropped
+    }
 }
 
-fn list_for_flush(to_flush: &mut Vec<Route>, route: Route, socket: &mut Socket<Connection>) {
+fn list_for_flush(
+    to_flush: &mut Vec<Route>,
+    route: Route,
+    socket: &mut Socket<Connection, impl Stream>,
+) {
     if socket.unsent_bytes() > 0 && !socket.state.listed {
         socket.state.listed = true;
         to_flush.push(route);

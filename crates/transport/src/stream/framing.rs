@@ -1,6 +1,6 @@
 //! The byte stream: in each direction a preamble, then frames behind their lengths.
 
-use std::io::{self, ErrorKind};
+use crate::junk::Junk;
 
 /// Turns away other protocols at their first bytes. The last byte is the version.
 pub const PREAMBLE: &[u8] = b"\0recipe\x01";
@@ -22,7 +22,7 @@ pub struct Decoder {
 
 impl Decoder {
     /// Delivers every frame that `bytes` completes. After an error the stream is useless.
-    pub fn feed(&mut self, bytes: &[u8], mut deliver: impl FnMut(&[u8])) -> io::Result<()> {
+    pub fn feed(&mut self, bytes: &[u8], mut deliver: impl FnMut(&[u8])) -> Result<(), Junk> {
         let mut bytes = self.skip_preamble(bytes)?;
         while !self.unfinished.is_empty() && !bytes.is_empty() {
             let missing = encoded_length(&self.unfinished)? - self.unfinished.len();
@@ -42,11 +42,15 @@ impl Decoder {
         Ok(())
     }
 
-    fn skip_preamble<'b>(&mut self, bytes: &'b [u8]) -> io::Result<&'b [u8]> {
+    pub fn is_within_frame(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
+    fn skip_preamble<'b>(&mut self, bytes: &'b [u8]) -> Result<&'b [u8], Junk> {
         let expected = &PREAMBLE[self.preamble_seen..];
         let (start, rest) = bytes.split_at(expected.len().min(bytes.len()));
         if !expected.starts_with(start) {
-            return Err(junk("not a Recipe peer of this version"));
+            return Err(Junk::Foreign);
         }
         self.preamble_seen += start.len();
         Ok(rest)
@@ -55,25 +59,22 @@ impl Decoder {
 
 /// The size, with its prefix, of the frame that `bytes` begins; or the size of the prefix, while
 /// that is incomplete.
-fn encoded_length(bytes: &[u8]) -> io::Result<usize> {
+fn encoded_length(bytes: &[u8]) -> Result<usize, Junk> {
     let Some(&prefix) = bytes.first_chunk() else {
         return Ok(LENGTH_BYTES);
     };
     match u32::from_le_bytes(prefix) as usize {
         length @ 1..=MAX_FRAME_BYTES => Ok(LENGTH_BYTES + length),
-        _ => Err(junk("impossible frame length")),
+        0 => Err(Junk::Truncated),
+        _ => Err(Junk::Oversized),
     }
-}
-
-fn junk(reason: &'static str) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, reason)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn decode(stream: &[u8], read_bytes: usize) -> io::Result<Vec<Vec<u8>>> {
+    fn decode(stream: &[u8], read_bytes: usize) -> Result<Vec<Vec<u8>>, Junk> {
         let (mut decoder, mut frames) = (Decoder::default(), Vec::new());
         for bytes in stream.chunks(read_bytes) {
             decoder.feed(bytes, |frame| frames.push(frame.to_vec()))?;

@@ -1,0 +1,92 @@
+//! One connection, as a stream of bytes.
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use super::credits::Credits;
+use super::verbs::{Event, Id, QueuePair, SLOT_BYTES, SLOTS};
+use crate::net::Stream;
+use crate::spin::Spin;
+
+/// Short, because the card can wake a sleeper.
+const SPIN: Duration = Duration::from_micros(100);
+
+/// A reliable connection. Reading needs a buffer of at least 16 KiB, and is what frees room to
+/// write.
+pub struct RdmaStream {
+    queues: QueuePair,
+    is_established: bool,
+    credits: Credits,
+    spin: Spin,
+}
+
+impl RdmaStream {
+    fn new(id: Id) -> io::Result<Self> {
+        let (credits, spin) = (Credits::new(SLOTS), Spin::new(SPIN));
+        Ok(RdmaStream { queues: QueuePair::new(id)?, is_established: false, credits, spin })
+    }
+
+    pub(super) fn accept(id: Id) -> io::Result<Self> {
+        let mut stream = RdmaStream::new(id)?;
+        stream.queues.id().accept()?;
+        Ok(stream)
+    }
+
+    pub(super) async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let mut id = Id::new()?;
+        id.resolve_address(address)?;
+        step(&mut id).await?;
+        id.resolve_route()?;
+        step(&mut id).await?;
+        let mut stream = RdmaStream::new(id)?;
+        stream.queues.id().connect()?;
+        step(stream.queues.id()).await?;
+        stream.is_established = true;
+        Ok(stream)
+    }
+}
+
+/// Waits for what was last asked of `id`.
+async fn step(id: &mut Id) -> io::Result<()> {
+    while !matches!(poll_fn(|cx| id.poll_event(cx)).await?, Event::Done) {}
+    Ok(())
+}
+
+impl Stream for RdmaStream {
+    fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        while let Poll::Ready(event) = self.queues.id().poll_event(cx)? {
+            self.is_established |= matches!(event, Event::Done);
+        }
+        let is_spinning = self.spin.goes_on();
+        if !is_spinning {
+            // Before the last look, so that no completion slips in between.
+            self.queues.wake_on_completion(cx)?;
+        }
+        let harvest = self.queues.complete(buffer, |returned| self.credits.receive(returned))?;
+        if self.is_established && self.credits.is_return_due() && self.queues.free_slots() > 0 {
+            self.queues.send(&[], self.credits.spend(1))?;
+        }
+        if harvest.completions > 0 {
+            self.spin.note_traffic();
+        }
+        if is_spinning || harvest.completions > 0 {
+            cx.waker().wake_by_ref();
+        }
+        if harvest.bytes > 0 { Poll::Ready(Ok(harvest.bytes)) } else { Poll::Pending }
+    }
+
+    fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let slots = self.credits.for_data().min(self.queues.free_slots());
+        if !self.is_established || slots == 0 {
+            return Poll::Pending;
+        }
+        let bytes = &bytes[..bytes.len().min(slots * SLOT_BYTES)];
+        self.queues.send(bytes, self.credits.spend(QueuePair::slots_for(bytes)))?;
+        self.spin.note_traffic();
+        cx.waker().wake_by_ref();
+        Poll::Ready(Ok(bytes.len()))
+    }
+}
