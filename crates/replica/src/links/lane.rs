@@ -13,6 +13,10 @@ use serde::{Deserialize, Serialize};
 
 const FIRST_RESEND: Duration = Duration::from_millis(100);
 const SLOWEST_RESEND: Duration = Duration::from_millis(640);
+/// How many frames past a missing one an acknowledgement tells about.
+const ACKED_AHEAD: u64 = u128::BITS as u64;
+/// The receiver acknowledges at least once for so many full frames.
+const FRAMES_PER_ACK: usize = 16;
 
 /// Messages that wait to be sealed.
 #[derive(Default)]
@@ -46,7 +50,40 @@ impl Ack {
     fn covers(&self, counter: u64) -> bool {
         counter
             .checked_sub(self.next)
-            .is_none_or(|ahead| ahead < 128 && self.early >> ahead & 1 == 1)
+            .is_none_or(|ahead| ahead < ACKED_AHEAD && self.early >> ahead & 1 == 1)
+    }
+
+    /// The frames before this one that it does not cover were overtaken. Of those past its bits it
+    /// says nothing, and most of them have probably arrived.
+    fn overtaken_before(&self) -> u64 {
+        self.latest.min(self.next.saturating_add(ACKED_AHEAD))
+    }
+}
+
+/// How many bytes may be unacknowledged. A datagram path has no other defence against congestion.
+struct Window {
+    bytes: usize,
+    /// Enough to draw acknowledgements without waiting for a tick.
+    least_bytes: usize,
+    most_bytes: usize,
+    /// Frames before this one were sent before it last shrank, so their loss is nothing new.
+    shrunk_at: u64,
+}
+
+impl Window {
+    fn new(most_bytes: usize, frame_bytes: usize) -> Self {
+        let least_bytes = most_bytes.min(2 * FRAMES_PER_ACK * frame_bytes);
+        Window { bytes: most_bytes, least_bytes, most_bytes, shrunk_at: 0 }
+    }
+
+    fn grow(&mut self, bytes: usize) {
+        self.bytes = self.most_bytes.min(self.bytes + bytes);
+    }
+
+    fn shrink(&mut self, lost: u64, next_to_send: u64) {
+        if lost >= self.shrunk_at {
+            (self.bytes, self.shrunk_at) = (self.least_bytes.max(self.bytes / 2), next_to_send);
+        }
     }
 }
 
@@ -56,6 +93,7 @@ pub(super) struct Lane {
     window_bytes: usize,
     payload_bytes: usize,
 
+    window: Window,
     unacked: VecDeque<(u64, Bytes)>,
     unacked_bytes: usize,
     resend_at: Duration,
@@ -65,6 +103,8 @@ pub(super) struct Lane {
 
     inbox: BytesMut,
     bytes_since_ack: usize,
+    /// Whether a gap has opened or closed since the last acknowledgement.
+    has_gap_news: bool,
 }
 
 impl Lane {
@@ -79,6 +119,7 @@ impl Lane {
             receiver,
             window_bytes,
             payload_bytes: frame_bytes - OVERHEAD_BYTES,
+            window: Window::new(window_bytes, frame_bytes),
             unacked: VecDeque::new(),
             unacked_bytes: 0,
             resend_at: Duration::ZERO,
@@ -86,6 +127,7 @@ impl Lane {
             overtaken_before: 0,
             inbox: BytesMut::new(),
             bytes_since_ack: 0,
+            has_gap_news: false,
         }
     }
 
@@ -95,6 +137,7 @@ impl Lane {
             self.sender.enter_view(view);
             self.receiver.enter_view(view);
             (self.unacked_bytes, self.overtaken_before, self.resend_after) = (0, 0, FIRST_RESEND);
+            self.window.shrunk_at = 0;
             self.unacked.clear();
             self.inbox.clear();
         }
@@ -102,7 +145,7 @@ impl Lane {
 
     /// Seals as much of `outbox` as the window takes.
     pub fn flush(&mut self, outbox: &mut Outbox, now: Duration, mut emit: impl FnMut(Bytes)) {
-        while outbox.bytes() > 0 && self.unacked_bytes < self.window_bytes {
+        while outbox.bytes() > 0 && self.unacked_bytes < self.window.bytes {
             if self.unacked.is_empty() {
                 self.resend_at = now + self.resend_after;
             }
@@ -121,8 +164,9 @@ impl Lane {
         }
         if self.unacked.front().is_some_and(|&(oldest, _)| ack.covers(oldest)) {
             (self.resend_at, self.resend_after) = (now + FIRST_RESEND, FIRST_RESEND);
+            self.window.grow(self.payload_bytes);
         }
-        self.overtaken_before = ack.latest;
+        self.overtaken_before = ack.overtaken_before();
         self.unacked.retain(|&(counter, _)| !ack.covers(counter));
         self.unacked_bytes = self.unacked.iter().map(|(_, frame)| frame.len()).sum();
     }
@@ -137,6 +181,11 @@ impl Lane {
         if is_late {
             self.resend_after = (2 * self.resend_after).min(SLOWEST_RESEND);
             self.resend_at = now + self.resend_after;
+        }
+        if let Some(&(oldest, _)) = self.unacked.front()
+            && (is_late || oldest < before)
+        {
+            self.window.shrink(oldest, self.sender.counter());
         }
         let last = self.unacked.len().saturating_sub(1);
         let frames = self.unacked.iter().enumerate();
@@ -154,7 +203,9 @@ impl Lane {
         if self.inbox.len() >= self.window_bytes && self.has_message() {
             return Ok(());
         }
+        let had_gap = self.receiver.early().next().is_some();
         let mut due = self.receiver.verify(frame)?;
+        self.has_gap_news |= had_gap == due.is_some();
         while let Some(payload) = due {
             self.inbox.extend_from_slice(&payload);
             due = self.receiver.take_due();
@@ -177,16 +228,17 @@ impl Lane {
         Some(self.inbox.split_to(length))
     }
 
-    /// Acknowledgements wait for a tick unless the sender's window is filling.
+    /// Acknowledgements wait for a tick unless the sender's window is filling, or a frame was lost.
     pub fn owes_ack(&self, on_tick: bool) -> bool {
-        self.bytes_since_ack > if on_tick { 0 } else { self.window_bytes / 4 }
+        let filling_bytes = (self.window_bytes / 4).min(FRAMES_PER_ACK * self.payload_bytes);
+        self.has_gap_news || self.bytes_since_ack > if on_tick { 0 } else { filling_bytes }
     }
 
     pub fn ack(&mut self) -> Ack {
-        self.bytes_since_ack = 0;
+        (self.bytes_since_ack, self.has_gap_news) = (0, false);
         let next = self.receiver.counter();
         let ahead = self.receiver.early().map(|counter| counter - next);
-        let early = ahead.take_while(|&ahead| ahead < 128).map(|ahead| 1 << ahead).sum();
+        let early = ahead.take_while(|&ahead| ahead < ACKED_AHEAD).map(|ahead| 1 << ahead).sum();
         let latest = self.receiver.early().last().unwrap_or(0);
         Ack { view: self.receiver.view(), next, early, latest }
     }
@@ -210,13 +262,17 @@ mod tests {
 
     /// A lane whose frames come back to itself.
     fn looped() -> Lane {
+        looped_with(WINDOW, 200)
+    }
+
+    fn looped_with(window_bytes: usize, frame_bytes: usize) -> Lane {
         let channel = Channel { link: 1, from: 1, to: 2, lane: 1 };
         let (sender, key) = Sender::new(channel, &mut Entropy::from_system());
         Lane::new(
             sender,
-            Receiver::new(key, Delivery::InOrder { window_bytes: WINDOW }),
-            WINDOW,
-            200,
+            Receiver::new(key, Delivery::InOrder { window_bytes }),
+            window_bytes,
+            frame_bytes,
         )
     }
 
@@ -271,6 +327,60 @@ mod tests {
         let ack = lane.ack();
         lane.handle_ack(ack, FIRST_RESEND);
         assert_eq!(lane.overdue(FIRST_RESEND + TICK).collect::<Vec<_>>(), frames);
+    }
+
+    /// Sends 16 MiB in frames of 4 KiB, and returns how many frames were lost and how many resent.
+    fn transfer(lane: &mut Lane, mut is_lost: impl FnMut(usize) -> bool) -> (usize, usize) {
+        let (mut outbox, mut lost, mut resent) = (Outbox::default(), 0, 0);
+        (0..4096).for_each(|_| outbox.push(&[&[0; 4096]]));
+        for now in (0..1000).map(|tick| TICK * tick) {
+            let mut burst: Vec<_> = lane.overdue(now).collect();
+            resent += burst.len();
+            lane.flush(&mut outbox, now, |frame| burst.push(frame));
+            for (place, frame) in burst.iter().enumerate() {
+                if is_lost(place) {
+                    lost += 1
+                } else {
+                    _ = lane.receive(frame)
+                }
+                while lane.next_message().is_some() {}
+            }
+            let ack = lane.ack();
+            lane.handle_ack(ack, now);
+        }
+        assert_eq!(outbox.bytes() + lane.buffered_bytes(), 0);
+        (lost, resent)
+    }
+
+    #[test]
+    fn one_loss_in_a_window_of_megabytes_resends_one_frame() {
+        let mut is_first = true;
+        let lane = &mut looped_with(4 << 20, 4096);
+        assert_eq!(transfer(lane, |_| std::mem::take(&mut is_first)), (1, 1));
+    }
+
+    #[test]
+    fn the_window_backs_off_from_a_short_queue_and_recovers() {
+        let lane = &mut looped_with(1 << 20, 4096);
+        let (lost, resent) = transfer(lane, |place| place >= 64);
+        // A window that stayed open would lose three frames in four.
+        assert!(lost < 1000 && resent < 1000, "{lost} lost, {resent} resent");
+        assert!(lane.window.bytes < 1 << 19);
+        (0..5).for_each(|_| assert_eq!(transfer(lane, |_| false), (0, 0)));
+        assert_eq!(lane.window.bytes, 1 << 20);
+    }
+
+    #[test]
+    fn a_gap_is_reported_at_once_when_it_opens_and_when_it_closes() {
+        let (mut lane, mut outbox, mut frames) =
+            (looped_with(1 << 20, 200), Outbox::default(), Vec::new());
+        outbox.push(&[&[0; 1000]]);
+        lane.flush(&mut outbox, Duration::ZERO, |frame| frames.push(frame));
+        for (place, is_news) in [(0, false), (2, true), (3, false), (1, true), (4, false)] {
+            lane.receive(&frames[place]).unwrap();
+            assert_eq!(lane.owes_ack(false), is_news);
+            lane.ack();
+        }
     }
 
     #[test]
