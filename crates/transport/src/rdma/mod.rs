@@ -45,7 +45,9 @@ impl RdmaListener {
         }
         let port = address.port;
         Self::listen(id, port).map_err(|error| {
-            let problem = format!("cannot listen on RDMA port {port}: {error}; choose another");
+            let problem = format!(
+                "cannot listen on RDMA port {port}: {error}; stop what has it, or choose another"
+            );
             io::Error::new(error.kind(), problem)
         })
     }

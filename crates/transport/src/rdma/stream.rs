@@ -90,3 +90,52 @@ impl Stream for RdmaStream {
         Poll::Ready(Ok(bytes.len()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::Seat;
+    use recipe_core::transport::{Route, Transport};
+    use tokio::time::{interval, timeout};
+
+    use super::*;
+    use crate::Network;
+    use crate::net::Address;
+    use crate::rdma::{RdmaListener, RdmaTransport};
+
+    /// The peer returns credits for receives that it has not posted, and never disconnects.
+    #[tokio::test]
+    #[ignore = "needs an RDMA card with the address 192.0.2.1"]
+    async fn a_queue_pair_that_fails_is_replaced() {
+        let address = Address { host: "192.0.2.1".into(), port: 7499 };
+        let mut listener = RdmaListener::bind(&address, 1).unwrap();
+        let seat = Seat::try_from(1).unwrap();
+        let mut transport = RdmaTransport::new([(seat, address)], None);
+        let (mut accepted, mut has_lied) = (Vec::new(), false);
+        let mut ticks = interval(Duration::from_millis(5));
+        let redialled = poll_fn(|cx| {
+            if let Poll::Ready(stream) = listener.poll_accept(cx) {
+                accepted.push(stream);
+                cx.waker().wake_by_ref();
+            }
+            if !has_lied
+                && let Some(liar) = accepted.last_mut()
+                && let Poll::Ready(Ok(Event::Done)) = liar.queues.id().poll_event(cx)
+            {
+                accepted.drain(..accepted.len() - 1);
+                has_lied = true;
+            }
+            while ticks.poll_tick(cx).is_ready() {
+                transport.send(Route::Seat(seat), &[0; 3 * SLOT_BYTES]);
+                if has_lied && accepted[0].queues.free_slots() > 0 {
+                    accepted[0].queues.send(&[], 3).unwrap();
+                }
+            }
+            if transport.poll_receive(cx, &mut |_, _| ()).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+            transport.flush();
+            if has_lied && accepted.len() > 1 { Poll::Ready(()) } else { Poll::Pending }
+        });
+        timeout(Duration::from_secs(60), redialled).await.unwrap();
+    }
+}

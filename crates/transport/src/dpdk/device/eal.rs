@@ -4,6 +4,7 @@
 //! running, and a port is lent to one transport after another.
 
 use std::ffi::{CString, c_char};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -109,7 +110,18 @@ fn check_raw_sockets() -> Result<(), String> {
     }
 }
 
+/// The EAL would print its own line about this, past the log.
+fn lacks_huge_pages() -> bool {
+    let sizes = fs::read_dir("/sys/kernel/mm/hugepages").into_iter().flatten().flatten();
+    let mut counts = sizes.filter_map(|size| fs::read(size.path().join("free_hugepages")).ok());
+    counts.all(|count| count.trim_ascii() == b"0")
+}
+
 fn start_eal(settings: &Settings) -> Result<(), String> {
+    let does_without = settings.eal_arguments.iter().any(|word| word == "--no-huge");
+    if matches!(settings.device, Device::Card(_)) && !does_without && lacks_huge_pages() {
+        return Err("no huge page is free; reserve some with `sysctl vm.nr_hugepages=128`".into());
+    }
     // SAFETY: it only reads.
     let core = format!("--lcores=0@{}", unsafe { sched_getcpu() }.max(0));
     let common = ["recipe", &core, "--no-telemetry", "--file-prefix=recipe", "--log-level=*:error"];
