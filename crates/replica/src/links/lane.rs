@@ -17,6 +17,8 @@ const SLOWEST_RESEND: Duration = Duration::from_millis(640);
 const ACKED_AHEAD: u64 = u128::BITS as u64;
 /// The receiver acknowledges at least once for so many full frames.
 const FRAMES_PER_ACK: usize = 16;
+/// More full frames than this in one burst would overrun a network card's queue.
+const MOST_FRAMES: usize = 512;
 
 /// Messages that wait to be sealed.
 #[derive(Default)]
@@ -71,7 +73,8 @@ struct Window {
 }
 
 impl Window {
-    fn new(most_bytes: usize, frame_bytes: usize) -> Self {
+    fn new(limit_bytes: usize, frame_bytes: usize) -> Self {
+        let most_bytes = limit_bytes.min(MOST_FRAMES * frame_bytes);
         let least_bytes = most_bytes.min(2 * FRAMES_PER_ACK * frame_bytes);
         Window { bytes: most_bytes, least_bytes, most_bytes, shrunk_at: 0 }
     }
@@ -100,6 +103,8 @@ pub(super) struct Lane {
     resend_after: Duration,
     /// The frames before this one were overtaken by one that arrived, so they are probably lost.
     overtaken_before: u64,
+    /// At that time, the overtaken frames before this one have been sent again.
+    repaired: (Duration, u64),
 
     inbox: BytesMut,
     bytes_since_ack: usize,
@@ -125,6 +130,7 @@ impl Lane {
             resend_at: Duration::ZERO,
             resend_after: FIRST_RESEND,
             overtaken_before: 0,
+            repaired: (Duration::ZERO, 0),
             inbox: BytesMut::new(),
             bytes_since_ack: 0,
             has_gap_news: false,
@@ -137,7 +143,7 @@ impl Lane {
             self.sender.enter_view(view);
             self.receiver.enter_view(view);
             (self.unacked_bytes, self.overtaken_before, self.resend_after) = (0, 0, FIRST_RESEND);
-            self.window.shrunk_at = 0;
+            (self.window.shrunk_at, self.repaired.1) = (0, 0);
             self.unacked.clear();
             self.inbox.clear();
         }
@@ -171,27 +177,32 @@ impl Lane {
         self.unacked_bytes = self.unacked.iter().map(|(_, frame)| frame.len()).sum();
     }
 
-    /// The frames to send again now.
+    /// The frames to send again now. However often it is called, each comes once for one `now`.
     ///
     /// After a timeout those are only the first and the last, whose acknowledgement shows what else
     /// is missing. A peer that is merely slow is then not sent its whole window twice.
     pub fn overdue(&mut self, now: Duration) -> impl Iterator<Item = Bytes> + '_ {
-        let before = std::mem::take(&mut self.overtaken_before);
+        let lost = match self.repaired {
+            (at, before) if at == now => before..self.overtaken_before.max(before),
+            _ => 0..std::mem::take(&mut self.overtaken_before),
+        };
+        self.repaired = (now, lost.end);
         let is_late = !self.unacked.is_empty() && now >= self.resend_at;
         if is_late {
             self.resend_after = (2 * self.resend_after).min(SLOWEST_RESEND);
             self.resend_at = now + self.resend_after;
         }
         if let Some(&(oldest, _)) = self.unacked.front()
-            && (is_late || oldest < before)
+            && (is_late || lost.contains(&oldest))
         {
             self.window.shrink(oldest, self.sender.counter());
         }
         let last = self.unacked.len().saturating_sub(1);
-        let frames = self.unacked.iter().enumerate();
+        let is_any_due = is_late || !lost.is_empty();
+        let frames = self.unacked.iter().enumerate().take_while(move |_| is_any_due);
         frames
             .filter(move |&(place, &(counter, _))| {
-                counter < before || is_late && (place == 0 || place == last)
+                lost.contains(&counter) || is_late && (place == 0 || place == last)
             })
             .map(|(_, (_, frame))| frame.clone())
     }
@@ -313,7 +324,10 @@ mod tests {
         frames.iter().for_each(|frame| lane.receive(frame).unwrap());
         let ack = lane.ack();
         lane.handle_ack(ack, TICK);
-        assert_eq!(lane.overdue(TICK).collect::<Vec<_>>(), [lost]);
+        assert_eq!(lane.overdue(TICK).collect::<Vec<_>>(), std::slice::from_ref(&lost));
+        lane.handle_ack(ack, TICK);
+        assert_eq!(lane.overdue(TICK).count(), 0);
+        assert_eq!(lane.overdue(2 * TICK).collect::<Vec<_>>(), [lost]);
     }
 
     #[test]
@@ -366,7 +380,7 @@ mod tests {
         // A window that stayed open would lose three frames in four.
         assert!(lost < 1000 && resent < 1000, "{lost} lost, {resent} resent");
         assert!(lane.window.bytes < 1 << 19);
-        (0..5).for_each(|_| assert_eq!(transfer(lane, |_| false), (0, 0)));
+        (0..10).for_each(|_| assert_eq!(transfer(lane, |_| false), (0, 0)));
         assert_eq!(lane.window.bytes, 1 << 20);
     }
 

@@ -8,6 +8,7 @@ use super::packet::Mac;
 
 const MAX_NEIGHBOURS: usize = 256;
 const ASK_AGAIN: Duration = Duration::from_millis(100);
+const WARN_AT_REQUEST: u64 = 50;
 /// How long a neighbour's new card goes unnoticed, if its announcement is lost.
 const CONFIRM_AFTER: Duration = Duration::from_secs(2);
 
@@ -18,6 +19,7 @@ pub struct Neighbours(BTreeMap<Ipv4Addr, Neighbour>);
 struct Neighbour {
     mac: Option<Mac>,
     ask_at: Instant,
+    requests: u64,
 }
 
 impl Neighbours {
@@ -28,10 +30,17 @@ impl Neighbours {
             let least = *self.0.keys().min_by_key(worth)?;
             self.0.remove(&least);
         }
-        let neighbour = self.0.entry(ip).or_insert(Neighbour { mac: None, ask_at: now });
+        let neighbour =
+            self.0.entry(ip).or_insert(Neighbour { mac: None, ask_at: now, requests: 0 });
         if now >= neighbour.ask_at {
             neighbour.ask_at =
                 now + if neighbour.mac.is_some() { CONFIRM_AFTER } else { ASK_AGAIN };
+            neighbour.requests += 1;
+            if neighbour.mac.is_none() && neighbour.requests == WARN_AT_REQUEST {
+                tracing::warn!(
+                    "{ip} does not answer ARP; if it is up, check the device and the gateway"
+                );
+            }
             ask();
         }
         neighbour.mac

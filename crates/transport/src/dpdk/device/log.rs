@@ -34,7 +34,6 @@ pub fn check(status: i32) -> Result<(), String> {
         return Ok(());
     }
     // SAFETY: it returns a string for any number, valid until this thread's next call.
-    Err(said.unwrap_or_else(|| {
-        unsafe { CStr::from_ptr(rte_strerror(-status)) }.to_string_lossy().into()
-    }))
+    let meaning = unsafe { CStr::from_ptr(rte_strerror(-status)) };
+    Err(said.unwrap_or_else(|| meaning.to_string_lossy().into()))
 }
