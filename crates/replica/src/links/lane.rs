@@ -75,7 +75,7 @@ struct Window {
 impl Window {
     fn new(limit_bytes: usize, frame_bytes: usize) -> Self {
         let most_bytes = limit_bytes.min(MOST_FRAMES * frame_bytes);
-        let least_bytes = most_bytes.min(2 * FRAMES_PER_ACK * frame_bytes);
+        let least_bytes = most_bytes.min(4 * FRAMES_PER_ACK * frame_bytes);
         Window { bytes: most_bytes, least_bytes, most_bytes, shrunk_at: 0 }
     }
 
@@ -376,8 +376,8 @@ mod tests {
     #[test]
     fn the_window_backs_off_from_a_short_queue_and_recovers() {
         let lane = &mut looped_with(1 << 20, 4096);
-        let (lost, resent) = transfer(lane, |place| place >= 64);
-        // A window that stayed open would lose three frames in four.
+        let (lost, resent) = transfer(lane, |place| place >= 100);
+        // A window that stayed open would lose more than half of each burst.
         assert!(lost < 1000 && resent < 1000, "{lost} lost, {resent} resent");
         assert!(lane.window.bytes < 1 << 19);
         (0..10).for_each(|_| assert_eq!(transfer(lane, |_| false), (0, 0)));
