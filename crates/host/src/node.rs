@@ -124,7 +124,12 @@ impl Host {
         }
         self.status.answer(cx, || {
             let altered_values = self.process.altered_values.load(Relaxed);
-            NodeStatus::of(&self.replica, self.self_check.latest(), altered_values)
+            NodeStatus::of(
+                &self.replica,
+                self.transport.dropped(),
+                self.self_check.latest(),
+                altered_values,
+            )
         });
     }
 

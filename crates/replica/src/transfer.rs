@@ -13,8 +13,8 @@ use crate::replica::Surroundings;
 use crate::state::{Basis, Export, Image, Import, ImportError, State};
 use crate::wire::{self, Bulk};
 
-const FIRST_PART_TIMEOUT: Duration = Duration::from_millis(500);
-const NEXT_PART_TIMEOUT: Duration = Duration::from_secs(2);
+const FIRST_BYTES_TIMEOUT: Duration = Duration::from_millis(500);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What to fetch, and from whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,13 +41,21 @@ struct Fetch {
     import: Import,
     deadline: Duration,
     has_begun: bool,
+    /// How much had come by the source's lane when the deadline was set.
+    received_bytes: u64,
 }
 
 impl Fetch {
-    /// Each part buys time by its size, so that a hostile source cannot hold a fetch by trickling.
-    fn note_part(&mut self, bytes: usize, bytes_per_second: f64, now: Duration) {
+    /// Bytes buy time by their number, so that a hostile source cannot hold a fetch by trickling.
+    /// They count before their part is whole, since one value can take long on a slow link.
+    fn note_arrivals(&mut self, link: &Link, bytes_per_second: f64, now: Duration) {
+        let bytes = link.bulk_received_bytes() - self.received_bytes;
+        if bytes == 0 {
+            return;
+        }
+        self.received_bytes += bytes;
         let bought = Duration::from_secs_f64(bytes as f64 / bytes_per_second);
-        let latest = now + NEXT_PART_TIMEOUT;
+        let latest = now + SILENCE_TIMEOUT;
         self.deadline = if self.has_begun { latest.min(self.deadline + bought) } else { latest };
         self.has_begun = true;
     }
@@ -56,7 +64,9 @@ impl Fetch {
 struct Serving {
     id: u64,
     export: Export,
+    /// It is given up if the lane's backlog has not shrunk by then.
     deadline: Duration,
+    backlog_bytes: usize,
 }
 
 #[derive(Default)]
@@ -143,6 +153,7 @@ impl Transfer {
         self.next_id += 1;
         // If the source cannot be asked, the fetch times out like any other, and the next is tried.
         let link = env.links.seat(goal.source).filter(|link| link.incarnation == goal.incarnation);
+        let received_bytes = link.as_ref().map_or(0, |link| link.bulk_received_bytes());
         let link =
             link.filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes).map(|link| {
                 link.send_bulk(&match goal.want {
@@ -151,9 +162,16 @@ impl Transfer {
                 });
                 link.id
             });
-        let deadline = env.now + FIRST_PART_TIMEOUT;
-        self.fetch =
-            Some(Fetch { id, goal, link, import: Import::default(), deadline, has_begun: false });
+        let deadline = env.now + FIRST_BYTES_TIMEOUT;
+        self.fetch = Some(Fetch {
+            id,
+            goal,
+            link,
+            import: Import::default(),
+            deadline,
+            has_begun: false,
+            received_bytes,
+        });
     }
 
     /// Reads the bulk lanes, and returns the fetch if it has ended: with no image if it failed.
@@ -166,11 +184,14 @@ impl Transfer {
             2.0 * env.limits.window_bytes as f64 / f64::from(1 << self.slow_fetches);
         let mut outcome = None;
         for link in env.links.all() {
+            let from = (link.peer, link.id);
+            let is_source = |fetch: &&mut Fetch| {
+                (Party::Seat(fetch.goal.source), fetch.link) == (from.0, Some(from.1))
+            };
+            if let Some(fetch) = self.fetch.as_mut().filter(is_source) {
+                fetch.note_arrivals(link, bytes_per_second, env.now);
+            }
             while let Some(message) = link.next_bulk() {
-                let from = (link.peer, link.id);
-                let is_source = |fetch: &&mut Fetch| {
-                    (Party::Seat(fetch.goal.source), fetch.link) == (from.0, Some(from.1))
-                };
                 let fetch = self.fetch.as_mut().filter(is_source).filter(|_| outcome.is_none());
                 let (id, export) = match (wire::decode(&message), fetch) {
                     (Some(Bulk::Relay { view, batch }), _) => {
@@ -178,7 +199,6 @@ impl Transfer {
                         continue;
                     }
                     (Some(Bulk::Part { id, part }), Some(fetch)) if id == fetch.id => {
-                        fetch.note_part(part.len(), bytes_per_second, env.now);
                         outcome = match fetch.import.take(part, &mut state.store) {
                             Ok(image) => image.map(Some),
                             Err(ImportError::Misfit) => Some(None),
@@ -199,7 +219,12 @@ impl Transfer {
                 if let Some(export) = export {
                     self.serving.insert(
                         from,
-                        Serving { id, export, deadline: env.now + NEXT_PART_TIMEOUT },
+                        Serving {
+                            id,
+                            export,
+                            deadline: env.now + SILENCE_TIMEOUT,
+                            backlog_bytes: 0,
+                        },
                     );
                 } else if link.bulk_backlog_bytes() < env.limits.window_bytes {
                     link.send_bulk(&Bulk::Unavailable { id });
@@ -219,13 +244,17 @@ impl Transfer {
     pub fn serve(&mut self, env: &mut Surroundings) -> Result<bool, StoreError> {
         let (mut has_more, mut outcome) = (false, Ok(()));
         self.serving.retain(|&(party, link), serving| {
-            let link = env.links.find(party, link).filter(|_| env.now < serving.deadline);
-            let Some(link) = link else { return false };
-            let goes_on =
-                serving.send(link, &mut self.part, env.now, &env.limits).unwrap_or_else(|error| {
-                    outcome = Err(error);
-                    false
-                });
+            let Some(link) = env.links.find(party, link) else { return false };
+            if link.bulk_backlog_bytes() < serving.backlog_bytes {
+                serving.deadline = env.now + SILENCE_TIMEOUT;
+            } else if env.now >= serving.deadline {
+                return false;
+            }
+            let goes_on = serving.send(link, &mut self.part, &env.limits).unwrap_or_else(|error| {
+                outcome = Err(error);
+                false
+            });
+            serving.backlog_bytes = link.bulk_backlog_bytes();
             link.flush(env.now, false);
             has_more |= goes_on && link.bulk_backlog_bytes() < env.limits.message_bytes;
             goes_on
@@ -240,7 +269,6 @@ impl Serving {
         &mut self,
         link: &mut Link,
         part: &mut Vec<u8>,
-        now: Duration,
         limits: &Limits,
     ) -> Result<bool, StoreError> {
         while link.bulk_backlog_bytes() < limits.message_bytes {
@@ -249,7 +277,6 @@ impl Serving {
                 return Ok(false);
             }
             link.send_bulk(&Bulk::Part { id: self.id, part });
-            self.deadline = now + NEXT_PART_TIMEOUT;
         }
         Ok(true)
     }

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::policy::{self, PolicyTable};
-use super::{Config, Durability, Host, Ports, SeatConfig};
+use super::{Config, Durability, Host, Ports, SeatConfig, TransportConfig, TransportKind};
 use crate::protocols::Protocols;
 
 const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
@@ -31,6 +31,7 @@ struct Document {
     charter_version: Option<u64>,
     policy: Option<Spanned<PolicyTable>>,
     seat: Vec<SeatTable>,
+    transport: Option<TransportKind>,
 }
 
 #[derive(Deserialize)]
@@ -41,6 +42,7 @@ struct SeatTable {
     client_port: Spanned<Number>,
     peer_port: Spanned<Number>,
     metrics_port: Spanned<Number>,
+    direct_host: Option<Host>,
 }
 
 /// Any value, so that a wrong one is explained in terms of seats and ports, not of Rust's types.
@@ -98,6 +100,7 @@ impl ConfigFile {
             policy: document.policy.as_ref().map(|table| source.policy(table)).transpose()?,
             charter_version: document.charter_version.unwrap_or(1),
             seats: source.seats(&document.seat)?,
+            transport: document.transport(),
         };
         Ok(ConfigFile { config, document, source })
     }
@@ -188,6 +191,16 @@ impl ConfigFile {
     }
 }
 
+impl Document {
+    fn transport(&self) -> TransportConfig {
+        let direct_hosts = self.seat.iter().filter_map(|table| {
+            Some((table.id.get_ref().clone().try_into().ok()?, table.direct_host.clone()?))
+        });
+        let kind = self.transport.unwrap_or_default();
+        TransportConfig { kind, direct_hosts: direct_hosts.collect() }
+    }
+}
+
 impl Source {
     fn error(&self, span: Option<Range<usize>>, problem: impl Display) -> Error {
         let path = self.path.display();
@@ -272,6 +285,7 @@ impl Config {
             self.trusted_clock,
             self.charter_version,
         );
+        text += &self.transport.lines();
         if let Some(policy) = &self.policy {
             let mut table = toml_edit::Table::new();
             policy::show(policy, &mut table);
@@ -284,6 +298,7 @@ impl Config {
                  client_port = {}\npeer_port = {}\nmetrics_port = {}\n",
                 ports.client, ports.peer, ports.metrics,
             );
+            text += &self.transport.seat_line(*id);
         }
         text
     }

@@ -40,7 +40,7 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
     let (home, config) = (directory.owner(), directory.read_config()?);
     let charter = read_charter(&home, &config)?;
     let record = read_stored(&home.join(OWNER_RECORD))?;
-    let transport = follow::transport(&config, &charter, None);
+    let transport = follow::transport(&config, &charter);
     let (may_start, without, policy_edit) = match role {
         Role::Starter { without, .. } => (true, without, None),
         Role::Onlooker { without, policy_edit } => (false, without, policy_edit),

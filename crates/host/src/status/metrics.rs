@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use recipe_core::shield::Rejection;
+use recipe_core::transport::Dropped;
 use recipe_replica::SeatState;
 use strum::IntoEnumIterator;
 
@@ -110,6 +111,15 @@ pub(super) fn render(node: &NodeStatus, latencies: &Latencies) -> Result<String,
     page.counters(("transfers", "kind"), "State fetched from peers", transfers);
     page.counter("retransmissions", "Frames sent again", counts.retransmissions);
 
+    let Dropped { truncated, oversized, duplicated, foreign, overflowed } = node.dropped;
+    let dropped = [
+        ("truncated", truncated),
+        ("oversized", oversized),
+        ("duplicated", duplicated),
+        ("foreign", foreign),
+        ("overflowed", overflowed),
+    ];
+    page.counters(("dropped_packets", "reason"), "What the transport has thrown away", dropped);
     let rejected = |reason| counts.rejected_frames.get(&reason).copied().unwrap_or(0);
     let rejected = Rejection::iter().map(|reason| (reason.into(), rejected(reason)));
     page.counters(("rejected_frames", "reason"), "Frames that were refused", rejected);

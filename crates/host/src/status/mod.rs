@@ -8,6 +8,7 @@ mod fetch;
 mod metrics;
 mod self_check;
 
+use recipe_core::transport::Dropped;
 use recipe_replica::{Replica, SeatState, Status};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,8 @@ const PATH: &str = "/status";
 pub struct NodeStatus {
     /// The cluster's id, in hex.
     pub cluster: String,
+    /// What its transport has thrown away.
+    pub dropped: Dropped,
     /// What the replica says about itself.
     #[serde(flatten)]
     pub replica: Status,
@@ -61,6 +64,7 @@ impl DaysLeft {
 impl NodeStatus {
     pub(crate) fn of(
         replica: &Replica,
+        dropped: Dropped,
         admission: Option<Admissibility>,
         altered_values: u64,
     ) -> Self {
@@ -73,7 +77,7 @@ impl NodeStatus {
             client_certificate: first_client.map(days_left),
         };
         let cluster = charter.cluster.to_string();
-        NodeStatus { cluster, replica: status, admission, days_left, altered_values }
+        NodeStatus { cluster, dropped, replica: status, admission, days_left, altered_values }
     }
 
     /// Whether it is admitted to a live cluster, and means to stay.

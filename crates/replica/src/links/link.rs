@@ -123,6 +123,10 @@ impl Link {
         self.bulk_outbox.bytes()
     }
 
+    pub fn bulk_received_bytes(&self) -> u64 {
+        self.bulk.received_bytes
+    }
+
     pub fn next_protocol(&mut self) -> Option<BytesMut> {
         self.protocol.next_message()
     }

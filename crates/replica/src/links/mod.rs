@@ -249,8 +249,11 @@ impl Links {
         self.all().for_each(|link| link.frames.truncate(MAX_QUEUED_FRAMES));
     }
 
-    pub fn flush(&mut self, now: Duration) {
-        self.all().for_each(|link| link.flush(now, false));
+    pub fn flush(&mut self, now: Duration, counters: &mut Counters) {
+        for link in self.all() {
+            counters.retransmissions += link.retransmit(now);
+            link.flush(now, false);
+        }
     }
 
     pub fn poll_frame(&mut self) -> Option<(Route, Bytes)> {

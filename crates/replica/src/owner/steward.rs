@@ -185,7 +185,7 @@ impl Steward {
                 self.links.all().for_each(|link| link.send(message));
             }
         }
-        self.links.flush(self.now);
+        self.links.flush(self.now, &mut self.counters);
     }
 
     /// The record, if it has changed and should be stored.

@@ -288,7 +288,7 @@ impl Replica {
                 Some(Stage::Member(member)) => member.step(env)?,
                 _ => false,
             };
-            env.links.flush(env.now);
+            env.links.flush(env.now, &mut env.counters);
             Ok(has_more)
         })
     }

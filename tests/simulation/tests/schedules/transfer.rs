@@ -3,12 +3,13 @@
 use recipe_core::{ProtocolKind, Seat};
 use recipe_sim::{Cluster, Lane, Op, Outcome, Settings, Weather};
 
-use crate::stage::{Meter, Stage, is_active, millis, small_limits, start_as, start_with};
+use crate::stage::{Meter, Stage, is_active, millis, small_limits, start, start_as, start_with};
 
 for_each_protocol!(
     a_restarted_seat_never_reads_a_key_as_empty,
     a_paused_seat_costs_bounded_memory_and_returns_by_state_transfer,
     a_transfer_that_outlasts_every_timeout_completes,
+    one_value_that_outlasts_every_timeout_arrives[raft],
     a_transfer_starts_again_when_its_receiver_dies_halfway,
     a_seat_with_its_own_disk_fetches_far_less_than_a_wiped_one,
     a_seat_rejoins_from_a_survivor_when_the_tail_dies_under_its_transfer,
@@ -86,6 +87,24 @@ fn a_transfer_that_outlasts_every_timeout_completes(protocol: ProtocolKind) {
         cluster.of(c).counters.page_transfers > 0
     });
     assert!(cluster.now() - began_at > small_limits().request_timeout, "it was quick");
+    cluster.heal_network();
+    cluster.assert_all_hold("k", "v");
+}
+
+fn one_value_that_outlasts_every_timeout_arrives(protocol: ProtocolKind) {
+    let (mut cluster, [a, _, c]) = start(protocol);
+    cluster.crash(c);
+    cluster.write(a, "large", &"v".repeat(4 << 20));
+    cluster.write(a, "k", "v");
+    let sent = ration_transfer(&mut cluster, c, 300_000);
+    cluster.restart(c);
+    // A link of 6 Mbit/s, which drops what exceeds that.
+    let is_through = (0..300).any(|_| {
+        sent.set(0);
+        cluster.run_for(millis(400));
+        is_active(cluster.status(c))
+    });
+    assert!(is_through, "{:?}", cluster.describe());
     cluster.heal_network();
     cluster.assert_all_hold("k", "v");
 }

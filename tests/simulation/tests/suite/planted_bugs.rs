@@ -5,7 +5,6 @@
 use recipe_core::ProtocolKind;
 use recipe_sim::{
     CONFORMANCE_RUNS, Cluster, Guarantee, MOST_DRIFT_PERCENT, Op, Outcome, Run, Settings, run,
-    run_with,
 };
 use recipe_simulation_tests as mutants;
 
@@ -43,18 +42,12 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
     run(ProtocolKind::of::<P>(), seed)
 }
 
-/// Some clocks run at a tenth of their speed, and the others nearly twice as fast as they should.
-fn with_broken_clocks<P: recipe_core::Protocol>(seed: u64) -> Run {
-    run_with(ProtocolKind::of::<P>(), seed, |settings| settings.trusted_clock = Some(90))
-}
-
 planted! {
     abd_without_write_back: mutant::<mutants::never_writes_back::Abd> => Linearizable;
     abd_without_a_query_before_a_write: mutant::<mutants::ignores_counters::Abd> => Linearizable;
     a_chain_that_acknowledges_at_the_head:
         mutant::<mutants::acknowledges_at_the_head::Chain> => Linearizable;
     allconcur_applying_a_round_early: mutant::<mutants::applies_early::AllConcur> => Linearizable;
-    a_leaders_clock_that_breaks_its_bound: with_broken_clocks::<recipe_raft::Raft> => Linearizable;
     a_commit_without_a_quorum: mutant::<mutants::commits_without_quorum::Raft> => Linearizable;
     a_vote_given_twice: mutant::<mutants::votes_twice::Raft> => Linearizable;
     an_old_term_commit: mutant::<mutants::commits_old_terms::Raft> => Linearizable;
@@ -62,25 +55,37 @@ planted! {
         mutant::<mutants::reads_before_first_entry::Raft> => Linearizable;
 }
 
-/// Random runs too seldom cut a tail off for the second that a new view takes. Each seed here draws
-/// which clocks are slow and which fast.
-#[test]
-fn a_tails_clock_that_breaks_its_bound_is_caught() {
+/// Random runs too seldom cut a lease's holder off for as long as replacing it takes. Each seed here
+/// draws which clocks run at a tenth of their speed, and which nearly twice as fast as they should.
+fn assert_broken_clocks_are_caught(protocol: ProtocolKind) {
     let is_caught = |drift, seed| {
         let settings = Settings { seed, trusted_clock: Some(drift), ..Settings::default() };
-        let mut cluster = Cluster::start(ProtocolKind::of::<recipe_chain::Chain>(), settings);
-        let [head, _, tail] = cluster.seats();
-        assert!(cluster.call(head, Op::set("k", "old")).is_ok());
-        assert_eq!(cluster.call(tail, Op::get("k")), Outcome::value("old"));
-        cluster.isolate(tail);
-        cluster.call(head, Op::set("k", "new"));
+        let mut cluster = Cluster::start(protocol, settings);
+        let mut seats: [_; 3] = cluster.seats();
+        // A chain's holder is its tail.
+        seats.sort_by_key(|&seat| (Some(seat) == cluster.coordinator()) != protocol.needs_all());
+        let [writer, _, holder] = seats;
+        assert!(cluster.call(writer, Op::set("k", "old")).is_ok());
+        assert_eq!(cluster.call(holder, Op::get("k")), Outcome::value("old"));
+        cluster.isolate(holder);
+        cluster.call(writer, Op::set("k", "new"));
         // A read that begins at the very moment of the reply would count as concurrent.
         cluster.run_for(std::time::Duration::from_millis(1));
-        cluster.call(tail, Op::get("k"));
+        cluster.call(holder, Op::get("k"));
         cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
     };
-    assert!((0..32).any(|seed| is_caught(90, seed)));
+    assert!((0..32).filter(|&seed| is_caught(90, seed)).count() >= MARGIN);
     assert!(!(0..32).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
+}
+
+#[test]
+fn a_leaders_clock_that_breaks_its_bound_is_caught() {
+    assert_broken_clocks_are_caught(ProtocolKind::of::<recipe_raft::Raft>());
+}
+
+#[test]
+fn a_tails_clock_that_breaks_its_bound_is_caught() {
+    assert_broken_clocks_are_caught(ProtocolKind::of::<recipe_chain::Chain>());
 }
 
 #[cfg(debug_assertions)]

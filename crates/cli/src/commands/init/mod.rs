@@ -5,7 +5,7 @@ mod files;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use recipe_attestation::{Measurement, Platform, Policy};
 use recipe_core::{Entropy, Seat};
 use recipe_host::SystemClock;
@@ -15,7 +15,7 @@ use recipe_replica::owner::{self, NewCluster, OwnerKeys};
 pub use self::files::Staging;
 use super::attest::PolicyOptions;
 use crate::CommandLine;
-use crate::config::{Config, Durability, Host, Ports, SeatConfig};
+use crate::config::{Config, Durability, Host, Ports, SeatConfig, TransportOptions};
 use crate::directory::ClusterDirectory;
 use crate::output::{self, shell_word};
 
@@ -44,9 +44,8 @@ pub struct Options {
     /// Where an acknowledged write is kept [default: disk]
     #[arg(long)]
     durability: Option<Durability>,
-    /// What carries frames between the seats
-    #[arg(long, default_value = "tcp")]
-    transport: Transport,
+    #[command(flatten)]
+    transport: TransportOptions,
     /// What attests the replicas: sgx, tdx, snp or software [default, on loopback only: software]
     #[arg(long)]
     platform: Option<String>,
@@ -61,11 +60,6 @@ pub struct Options {
     /// Trust the platform's clock, so that the holder of a lease reads without asking its peers
     #[arg(long)]
     trusted_clock: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Transport {
-    Tcp,
 }
 
 /// A cluster that exists in memory only.
@@ -154,6 +148,7 @@ impl Options {
             let ports = Ports::from_base(self.base_port.unwrap_or(DEFAULT_BASE_PORT), id)?;
             Ok(SeatConfig { id, host, ports })
         };
+        let seats = Seat::all(count).map(seat).collect::<Result<Vec<_>>>()?;
         let config = Config {
             cluster: secrets.charter.charter().cluster.to_string(),
             protocol: protocol.name().into(),
@@ -162,7 +157,8 @@ impl Options {
             trusted_clock: self.trusted_clock,
             policy,
             charter_version: secrets.charter.charter().version,
-            seats: Seat::all(count).map(seat).collect::<Result<_>>()?,
+            transport: self.transport.choose(&seats)?,
+            seats,
         };
         Ok(Founded { config, secrets })
     }
@@ -211,6 +207,8 @@ impl Options {
             ("--nodes", self.nodes.map(|count| count == config.seats.len())),
             ("--hosts", self.hosts.as_ref().map(has_hosts)),
             ("--base-port", self.base_port.map(has_base_port)),
+            ("--transport", self.transport.kind_agrees(config)),
+            ("--direct-hosts", self.transport.hosts_agree(config)),
         ] {
             ensure!(
                 agrees != Some(false),

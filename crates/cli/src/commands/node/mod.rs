@@ -1,6 +1,7 @@
 //! `recipe node`: runs one replica.
 
 mod home;
+mod transport;
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,7 +13,6 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
 use recipe_attestation::local_platform;
 use recipe_core::store::{MappedArena, StoreError};
-use recipe_core::transport::Transport;
 use recipe_core::{Entropy, Seat};
 use recipe_host::collateral::{self, Source};
 use recipe_host::{DataDirectory, Node, Process, SystemClock, file_arena};
@@ -25,7 +25,7 @@ use super::attest::TeeDirectory;
 use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
 use crate::directory::{COLLATERAL, ClusterDirectory, DATA};
-use crate::{CommandLine, FAILURE, block_on, follow, output};
+use crate::{CommandLine, FAILURE, block_on, output};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
 pub const LAUNCHED: &str = "launched";
@@ -52,6 +52,8 @@ pub struct Options {
     /// For `up`: report the launch or an error on stdout, and exit when stdin closes
     #[arg(long, hide = true)]
     pub supervised: bool,
+    #[command(flatten)]
+    dpdk: transport::DpdkOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -155,7 +157,7 @@ fn assemble(
     };
     let advice = format!("change it in {}", directory.config().display());
     let [clients, peers, metrics] = listen(seat, &advice)?;
-    let transport = follow::transport(&config, &home.charter, Some(peers));
+    let transport = transport::open(&config, seat, &home.charter, peers, &options.dpdk)?;
 
     let setup = Setup {
         charter: home.charter.clone(),
@@ -190,7 +192,7 @@ fn assemble(
             collateral.set_policy(charter.charter().policy().clone());
             keeper.keep(&charter);
         }),
-        transport: Box::new(transport),
+        transport,
         clients,
         metrics,
     };
