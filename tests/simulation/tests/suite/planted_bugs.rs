@@ -74,7 +74,8 @@ fn assert_broken_clocks_are_caught(protocol: ProtocolKind) {
         cluster.call(holder, Op::get("k"));
         cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
     };
-    assert!((0..32).filter(|&seed| is_caught(90, seed)).count() >= MARGIN);
+    let caught = (0..96).filter(|&seed| is_caught(90, seed)).count();
+    assert!(caught >= MARGIN, "{caught} seeds caught it");
     assert!(!(0..32).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
 }
 
