@@ -40,6 +40,7 @@ mod redis_commands;
 mod registers;
 mod retries;
 mod rotation;
+mod rust_client;
 mod secrecy;
 mod service_versions;
 mod stock_tools;

@@ -11,10 +11,14 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use crate::harness::{Cluster, Finished, PATIENCE, Process, SEATS, tls_provider, wait_until};
 
 const HANG_UP: &str = "";
+const OK: &str = "+OK\r\n";
+/// How an active seat introduces itself, under a protocol with a total order and under one without.
+const ORDERED: &str = "*5\r\n:1\r\n:1\r\n:0\r\n:1000\r\n+\r\n";
+const UNORDERED: &str = "*5\r\n:0\r\n:1\r\n:0\r\n:1000\r\n+\r\n";
 
-/// Runs a command against seats that give these replies, in order of arrival. Also returns how
-/// often the command was sent.
-fn run_against(replies: [&str; 2], line: &str) -> (Finished, usize) {
+/// Runs a command against seats that give these replies, in order of arrival. Also returns the
+/// session and the number of each copy that could have run.
+fn run_against(hello: &str, replies: &[&str], line: &str) -> (Finished, Vec<String>) {
     let cluster = Cluster::initialised();
     let tls = trusted_server(&cluster);
     let listeners = SEATS.map(|seat| {
@@ -24,10 +28,10 @@ fn run_against(replies: [&str; 2], line: &str) -> (Finished, usize) {
     });
     let words: Vec<_> = line.split(' ').collect();
     let mut client = Process::spawn(cluster.client_command(words[0]).args(&words[1..]));
-    let mut sent = 0;
+    let (mut sent, mut replies) = (Vec::new(), replies.iter().copied());
     wait_until("the command to end", || {
         for (stream, _) in listeners.iter().flat_map(TcpListener::accept) {
-            sent += usize::from(answer(stream, &tls, replies[sent]).is_ok());
+            _ = answer(stream, &tls, hello, &mut replies, &mut sent);
         }
         !client.is_running()
     });
@@ -47,44 +51,84 @@ fn trusted_server(cluster: &Cluster) -> Arc<ServerConfig> {
     Arc::new(config.unwrap())
 }
 
-fn answer(stream: TcpStream, tls: &Arc<ServerConfig>, reply: &str) -> std::io::Result<()> {
+/// Plays a seat for one connection.
+fn answer(
+    stream: TcpStream,
+    tls: &Arc<ServerConfig>,
+    hello: &str,
+    replies: &mut dyn Iterator<Item = &str>,
+    sent: &mut Vec<String>,
+) -> std::io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     let mut stream = StreamOwned::new(ServerConnection::new(Arc::clone(tls)).unwrap(), stream);
-    // Each command is small enough to arrive in one TLS record.
-    for reply in ["+PONG\r\n", reply] {
-        if stream.read(&mut [0; 256])? == 0 {
-            return Err(std::io::ErrorKind::UnexpectedEof.into());
+    let (mut bytes, mut session) = ([0; 256], String::new());
+    // What is sent at once is small enough to arrive in one TLS record.
+    while let length @ 1.. = stream.read(&mut bytes)? {
+        let words: Vec<_> = str::from_utf8(&bytes[..length]).unwrap().lines().collect();
+        let mut reply = String::new();
+        if words[2] == "RECIPE.NUMBER" {
+            (session, reply) = (format!("{} {}", words[4], words[6]), ":0\r\n".into());
         }
-        stream.write_all(reply.as_bytes())?;
+        let scripted = match words[2] {
+            "RECIPE.HELLO" => hello,
+            "RECIPE.OPEN" => "+session\r\n",
+            _ if session.starts_with('-') && words.contains(&"SET") => "-NOSESSION\r\n",
+            _ => {
+                sent.push(session.clone());
+                replies.next().unwrap()
+            }
+        };
+        stream.write_all((reply + scripted).as_bytes())?;
+        stream.flush()?;
+        if scripted == HANG_UP {
+            break;
+        }
     }
-    stream.flush()
+    Ok(())
 }
 
 #[test]
 fn a_write_is_sent_again_after_tryagain() {
-    let (finished, sent) = run_against(["-TRYAGAIN not now\r\n", "+OK\r\n"], "set key value");
-    assert_eq!((finished.succeeds().as_str(), sent), ("OK\n", 2));
-}
-
-#[test]
-fn a_write_with_an_unknown_outcome_is_never_sent_again() {
-    for first in ["-UNKNOWN who can say\r\n", HANG_UP] {
-        let (finished, sent) = run_against([first, "+OK\r\n"], "set key value");
-        finished.fails_with("may or may not take effect");
-        assert_eq!(sent, 1);
+    for hello in [ORDERED, UNORDERED] {
+        let (finished, sent) = run_against(hello, &["-TRYAGAIN not now\r\n", OK], "set key value");
+        assert_eq!((finished.succeeds().as_str(), sent.len()), ("OK\n", 2));
     }
 }
 
 #[test]
+fn a_write_with_an_unknown_outcome_is_sent_again_only_under_its_number() {
+    for first in ["-UNKNOWN who can say\r\n", HANG_UP] {
+        let (finished, sent) = run_against(UNORDERED, &[first, OK], "set key value");
+        finished.fails_with("may or may not take effect");
+        assert_eq!(sent.len(), 1);
+        let (finished, sent) = run_against(ORDERED, &[first, OK], "set key value");
+        assert_eq!(finished.succeeds(), "OK\n");
+        assert_eq!(sent, ["session 0"; 2]);
+    }
+}
+
+#[test]
+fn an_evicted_write_is_unknown_only_if_an_earlier_copy_may_have_run() {
+    for second in ["-NOSESSION\r\n", "-NOREPLY\r\n", "-NOPERM\r\n"] {
+        let (finished, sent) = run_against(ORDERED, &[HANG_UP, second, OK], "set key value");
+        finished.fails_with("may or may not take effect");
+        assert_eq!(sent.len(), 2);
+    }
+    assert_eq!(run_against(ORDERED, &["-NOSESSION\r\n", OK], "set key value").0.succeeds(), "OK\n");
+}
+
+#[test]
 fn a_read_is_sent_again_after_a_lost_connection() {
-    let (finished, sent) = run_against([HANG_UP, "$1\r\nv\r\n"], "get key");
-    assert_eq!((finished.succeeds().as_str(), sent), ("v\n", 2));
+    for hello in [ORDERED, UNORDERED] {
+        let (finished, sent) = run_against(hello, &[HANG_UP, "$1\r\nv\r\n"], "get key");
+        assert_eq!((finished.succeeds().as_str(), sent.len()), ("v\n", 2));
+    }
 }
 
 #[test]
 fn a_refusal_is_final() {
-    let (finished, sent) = run_against(["-OOM full\r\n", "+OK\r\n"], "set key value");
+    let (finished, sent) = run_against(ORDERED, &["-OOM full\r\n", OK], "set key value");
     finished.fails_with("OOM full");
-    assert_eq!(sent, 1);
+    assert_eq!(sent.len(), 1);
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use recipe_client::Credentials;
 use recipe_core::Seat;
 use recipe_replica::owner::DEFAULT_CLIENT;
 use tracing::level_filters::LevelFilter;
@@ -95,9 +94,10 @@ impl ClusterOption {
         ClusterDirectory::new(&self.cluster)
     }
 
-    pub fn read_credentials(&self) -> Result<Credentials> {
+    /// The directory of the client's certificate and key.
+    pub fn credentials(&self) -> PathBuf {
         let name = self.client.as_deref().unwrap_or(DEFAULT_CLIENT);
-        Ok(Credentials::load(&self.directory().client_named(name))?)
+        self.directory().client_named(name)
     }
 }
 

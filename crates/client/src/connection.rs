@@ -38,11 +38,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// # }
 /// ```
 pub struct Connection {
-    address: String,
+    pub(crate) address: String,
     stream: Stream,
+    /// The server's, in DER.
+    pub(crate) certificate: Vec<u8>,
     outbox: Vec<u8>,
     sent_bytes: usize,
     inbox: Inbox,
+    assembler: Assembler,
     /// One for each unanswered command, and one for each element that an array has yet to deliver.
     awaited_frames: usize,
 }
@@ -53,12 +56,15 @@ impl Connection {
     /// With `credentials` the connection uses mutual TLS 1.3, and the server's certificate must
     /// name the host. Without them it is plain TCP.
     pub async fn open(address: &str, credentials: Option<&Credentials>) -> Result<Self, Error> {
+        let (stream, certificate) = stream::open_certified(address, credentials).await?;
         Ok(Self {
-            stream: stream::open(address, credentials).await?,
+            stream,
+            certificate,
             address: address.to_owned(),
             outbox: Vec::new(),
             sent_bytes: 0,
             inbox: Inbox::default(),
+            assembler: Assembler::default(),
             awaited_frames: 0,
         })
     }
@@ -81,6 +87,29 @@ impl Connection {
     pub fn queue(&mut self, args: &[&[u8]]) {
         resp::encode(args, &mut self.outbox);
         self.awaited_frames += 1;
+    }
+
+    /// Buffers `count` commands that are encoded already.
+    pub(crate) fn queue_encoded(&mut self, commands: &[u8], count: usize) {
+        // Under steady load the buffer may never run empty.
+        if self.sent_bytes > self.outbox.len() / 2 {
+            self.outbox.drain(..std::mem::take(&mut self.sent_bytes));
+        }
+        self.outbox.extend_from_slice(commands);
+        self.awaited_frames += count;
+    }
+
+    /// Takes the frames that have arrived, as far as they complete a reply.
+    pub(crate) fn take_reply(&mut self) -> Result<Option<Reply>, Error> {
+        let mut assembler = std::mem::take(&mut self.assembler);
+        while let Some(frame) = self.next_frame()? {
+            let reply = assembler.push(frame);
+            if let Some(reply) = reply.map_err(|cause| malformed(&self.address, cause))? {
+                return Ok(Some(reply));
+            }
+        }
+        self.assembler = assembler;
+        Ok(None)
     }
 
     /// Sends what is queued, in one write if the socket has room, until more bytes have arrived.
@@ -127,14 +156,10 @@ impl Connection {
     }
 
     async fn next_reply(&mut self) -> Result<Reply, Error> {
-        let mut assembler = Assembler::default();
         loop {
             self.exchange().await?;
-            while let Some(frame) = self.next_frame()? {
-                let reply = assembler.push(frame);
-                if let Some(reply) = reply.map_err(|cause| malformed(&self.address, cause))? {
-                    return Ok(reply);
-                }
+            if let Some(reply) = self.take_reply()? {
+                return Ok(reply);
             }
         }
     }

@@ -1,8 +1,10 @@
 //! What can go wrong between a client and a server.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
-use crate::resp::Malformed;
+use recipe_attestation::EvidenceError;
+
+use crate::{Reply, resp::Malformed};
 
 /// A failure to reach a server or to understand it.
 ///
@@ -19,6 +21,34 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
+    /// `cluster.toml` is missing or unusable.
+    #[error("{0}")]
+    Config(String),
+    /// A seat's evidence does not meet the policy in `cluster.toml`.
+    #[error(
+        "the evidence of {address} is refused: {cause}; \
+         check that cluster.toml is the owner's latest, and see `recipe status`"
+    )]
+    Evidence {
+        /// The seat's address.
+        address: String,
+        /// Why it is refused.
+        cause: EvidenceError,
+    },
+    /// A seat answered, but will not serve this client now.
+    #[error("{address} answered: {message}")]
+    Declined {
+        /// The seat's address.
+        address: String,
+        /// What it said.
+        message: String,
+    },
+    /// The client's earlier calls left no room for this one until its time was up.
+    #[error("too many calls are under way; make fewer at once, or raise the timeout")]
+    Backlog,
+    /// The runtime in which the client connected has shut down.
+    #[error("the client's runtime has shut down; connect again in the present one")]
+    Stopped,
     /// The address is not of the form `host:port`.
     #[error("{address:?} is not an address; write host:port, or [host]:port for IPv6")]
     Address {
@@ -75,4 +105,39 @@ pub enum Error {
         /// The server's address.
         address: String,
     },
+}
+
+impl Error {
+    /// Whether a seat said that the owner has revoked the client's certificate.
+    pub fn is_revocation(&self) -> bool {
+        matches!(self, Error::Declined { message, .. } if message.starts_with("NOAUTH"))
+    }
+}
+
+/// Why a call through a [`Client`](crate::Client) has no result.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// The cluster answered with this error, whose first word is its kind: `ERR`, `NOPERM` and so on.
+    #[error("the cluster refused: {0}")]
+    Refused(String),
+    /// It was not sent, because no cluster, or not this one, could run it.
+    #[error("{0}")]
+    Invalid(String),
+    /// No seat served it in time. It has changed nothing, and never will.
+    #[error("no seat is serving, and nothing was changed: {0}")]
+    Unavailable(Arc<Error>),
+    /// It has taken effect once, or will, or never does. For a pipeline that holds for each command.
+    #[error("the write may or may not take effect: {0}")]
+    Unknown(Arc<Error>),
+    /// It ran, but its reply is not of the type that was expected.
+    #[error("the reply is of the wrong type; check that this is a key-value cluster")]
+    Unexpected(Reply),
+}
+
+impl CallError {
+    /// Whether it is certain what the call did. If not, read before you repeat it.
+    pub fn is_outcome_known(&self) -> bool {
+        !matches!(self, CallError::Unknown(_))
+    }
 }

@@ -1,5 +1,24 @@
 //! An async client for Recipe clusters.
 //!
+//! A [`Client`] checks each seat's evidence, follows the coordinator, fails over, and retries so that
+//! a write takes effect once. Its clones share one connection, on which their calls are pipelined.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = recipe_client::Client::connect("my-cluster").await?;
+//! client.set("greeting", "hello").await?;
+//! assert_eq!(client.get("greeting").await?.as_deref(), Some(&b"hello"[..]));
+//! match client.incr("visits").await {
+//!     Ok(visits) => println!("{visits}"),
+//!     Err(error) if error.is_outcome_known() => println!("not counted: {error}"),
+//!     Err(error) => println!("counted once or not at all: {error}"),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # One bare connection
+//!
 //! A [`Connection`] speaks RESP2 to one server, over mutual TLS 1.3 when it is given
 //! [`Credentials`] and over plain TCP otherwise.
 //!
@@ -39,16 +58,29 @@
 
 #![forbid(unsafe_code)]
 
+mod client;
+mod commands;
+pub mod config;
 mod connection;
 mod credentials;
+mod driver;
 mod error;
 mod inbox;
+mod options;
+mod pipeline;
 mod reply;
 pub mod resp;
+mod scan;
 pub mod stream;
+mod transaction;
 
+pub use client::Client;
 pub use connection::Connection;
 pub use credentials::Credentials;
-pub use error::Error;
+pub use error::{CallError, Error};
+pub use options::Options;
+pub use pipeline::Pipeline;
 pub use reply::Reply;
 pub use resp::Frame;
+pub use scan::Scan;
+pub use transaction::Watch;

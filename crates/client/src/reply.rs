@@ -1,5 +1,6 @@
 //! Whole, owned replies, and their assembly from frames.
 
+use crate::CallError;
 use crate::resp::{Frame, Malformed};
 
 /// Dropping or printing a reply recurses, so a server must not choose how deep.
@@ -20,6 +21,59 @@ pub enum Reply {
     Nil,
     /// A list of replies.
     Array(Vec<Reply>),
+}
+
+/// A type that a command's reply has.
+pub(crate) trait FromReply: Sized {
+    /// Gives back a reply of another type.
+    fn from_reply(reply: Reply) -> Result<Self, Reply>;
+}
+
+macro_rules! from_reply {
+    ($($type:ty { $($pattern:pat => $value:expr),+ })+) => {$(
+        impl FromReply for $type {
+            fn from_reply(reply: Reply) -> Result<Self, Reply> {
+                match reply {
+                    $($pattern => Ok($value),)+
+                    other => Err(other),
+                }
+            }
+        }
+    )+};
+}
+
+from_reply! {
+    () { Reply::Simple(_) => () }
+    bool { Reply::Simple(_) | Reply::Integer(1) => true, Reply::Nil | Reply::Integer(0) => false }
+    i64 { Reply::Integer(number) => number }
+    u64 { Reply::Integer(number @ 0..) => number.cast_unsigned() }
+    Vec<u8> { Reply::Bulk(bytes) => bytes }
+    Option<Vec<u8>> { Reply::Bulk(bytes) => Some(bytes), Reply::Nil => None }
+    Option<Vec<Reply>> { Reply::Array(items) => Some(items), Reply::Nil => None }
+}
+
+impl<T: FromReply> FromReply for Vec<T> {
+    fn from_reply(reply: Reply) -> Result<Self, Reply> {
+        match reply {
+            Reply::Array(items) => items.into_iter().map(T::from_reply).collect(),
+            other => Err(other),
+        }
+    }
+}
+
+impl FromReply for Reply {
+    fn from_reply(reply: Reply) -> Result<Self, Reply> {
+        Ok(reply)
+    }
+}
+
+impl Reply {
+    pub(crate) fn into_result<T: FromReply>(self) -> Result<T, CallError> {
+        match self {
+            Reply::Error(message) => Err(CallError::Refused(message)),
+            reply => T::from_reply(reply).map_err(CallError::Unexpected),
+        }
+    }
 }
 
 /// Builds a [`Reply`] as its frames arrive, so that a long array is parsed only once.

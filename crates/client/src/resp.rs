@@ -44,6 +44,7 @@ pub enum Malformed {
 /// Appends one command to `output`.
 #[inline]
 pub fn encode(args: &[&[u8]], output: &mut Vec<u8>) {
+    output.reserve(16 + args.iter().map(|arg| arg.len() + 16).sum::<usize>());
     encode_header(b'*', args.len(), output);
     for arg in args {
         encode_header(b'$', arg.len(), output);

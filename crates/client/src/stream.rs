@@ -25,6 +25,14 @@ pub type Stream = Pin<Box<dyn Duplex>>;
 
 /// Connects as [`Connection::open`](crate::Connection::open) does, for a protocol other than RESP.
 pub async fn open(address: &str, credentials: Option<&Credentials>) -> Result<Stream, Error> {
+    Ok(open_certified(address, credentials).await?.0)
+}
+
+/// Also returns the certificate that the server has proven, which is empty without TLS.
+pub(crate) async fn open_certified(
+    address: &str,
+    credentials: Option<&Credentials>,
+) -> Result<(Stream, Vec<u8>), Error> {
     let bad_address = || Error::Address { address: address.to_owned() };
     let (host, port) = split(address).ok_or_else(bad_address)?;
     let name = ServerName::try_from(host).map_err(|_| bad_address())?;
@@ -36,12 +44,16 @@ pub async fn open(address: &str, credentials: Option<&Credentials>) -> Result<St
         .map_err(|cause| Error::Connect { address: address.to_owned(), cause })?;
     let socket = BufReader::with_capacity(READ_AHEAD_BYTES, socket);
     let Some(credentials) = credentials else {
-        return Ok(Box::pin(socket));
+        return Ok((Box::pin(socket), Vec::new()));
     };
 
     let handshake = credentials.connector().connect(name.to_owned(), socket);
     match before(deadline, handshake).await {
-        Ok(stream) => Ok(Box::pin(stream)),
+        Ok(stream) => {
+            let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+            let certificate = certificate.map(|it| it.to_vec()).unwrap_or_default();
+            Ok((Box::pin(stream), certificate))
+        }
         Err(cause) => Err(Error::Tls { address: address.to_owned(), cause }),
     }
 }

@@ -6,6 +6,7 @@ use crate::{Command, CommandWriter, Index};
 /// Stands where a client's command has the length of its name. No name is that long, so no client
 /// can send an internal command, and no stored entry has one by chance.
 const MARK: [u8; 4] = [0xff; 4];
+const LABELLED: u8 = 4;
 
 /// A command that no [`Service`](crate::Service) runs. This is for the replica.
 ///
@@ -23,6 +24,15 @@ pub enum Internal<'a> {
         /// Encoded commands.
         commands: &'a [u8],
     },
+    /// Opens a session for the client that these bytes name.
+    Open(&'a [u8]),
+    /// A session's command, which runs unless it is a repeat.
+    Labelled {
+        /// Names the session, and the command's number in it.
+        label: &'a [u8],
+        /// A client's command, or a transaction.
+        command: Command<'a>,
+    },
 }
 
 impl<'a> Internal<'a> {
@@ -34,6 +44,10 @@ impl<'a> Internal<'a> {
             (1, reply) => Some(Internal::Answered(reply)),
             (2, mut rest) => {
                 Some(Internal::Transaction { watches: Watches(take(&mut rest)?), commands: rest })
+            }
+            (3, holder) => Some(Internal::Open(holder)),
+            (&LABELLED, mut rest) => {
+                Some(Internal::Labelled { label: take(&mut rest)?, command: Command(rest) })
             }
             _ => None,
         }
@@ -54,8 +68,28 @@ impl<'a> Internal<'a> {
                 writer.word(watches.0);
                 writer.unframed(commands);
             }
+            Internal::Open(holder) => {
+                writer.unframed(&[3]);
+                writer.unframed(holder);
+            }
+            Internal::Labelled { label, command } => {
+                writer.unframed(&[LABELLED]);
+                writer.word(label);
+                writer.unframed(command.0);
+            }
         }
         writer.finish()
+    }
+
+    /// Makes the last of `commands`, which is at `start`, [labelled](Self::Labelled) where it lies.
+    pub fn label_last(label: &[u8], commands: &mut Vec<u8>, start: usize) {
+        let end = commands.len();
+        Internal::Labelled { label, command: Command::default() }.append_to(commands);
+        // The new length stays behind, and the old one makes way for the sum.
+        commands.drain(end..end + 4);
+        let (added, length) = (commands.len() - end, commands.len() - start - 4);
+        commands[start + 4..].rotate_right(added);
+        commands[start..start + 4].copy_from_slice(&(length as u32).to_le_bytes());
     }
 }
 

@@ -12,6 +12,12 @@ const MIB: usize = 1 << 20;
 /// as it is applied, so it is the same for all replicas and for all stored entries.
 pub(crate) const MAX_READ_BYTES: usize = 64 * MIB;
 
+/// The most sessions. Their eviction decides which writes run, so it too is the same everywhere.
+pub(crate) const MAX_SESSIONS: usize = 16_384;
+/// How many bytes of unacknowledged replies are kept for one session, and for all together.
+pub(crate) const SESSION_REPLY_BYTES: usize = 4 * MIB;
+pub(crate) const SESSIONS_REPLY_BYTES: usize = 32 * MIB;
+
 /// Sizes and timeouts. Safety rests on none of them, and the defaults suit real clusters.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -29,6 +29,7 @@ macro_rules! for_each_tee {
 }
 
 mod ageing;
+mod client;
 mod refusals;
 mod upgrade;
 

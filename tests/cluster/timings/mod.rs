@@ -1,6 +1,7 @@
 //! Figures to read, not to assert. Run them in a release build, one at a time.
 
 mod at_scale;
+mod commands;
 
 use crate::harness::{Cluster, Load, SEATS};
 
@@ -35,24 +36,12 @@ fn the_write_pause_when_the_leader_is_killed() {
 #[ignore = "a measurement"]
 #[cfg(target_os = "linux")]
 fn the_processor_time_of_an_idle_cluster() {
-    use std::fs;
     use std::time::{Duration, Instant};
 
     let cluster = Cluster::serving();
     cluster.set("key", "value");
-    let time_on_cpu = || -> Duration {
-        let threads = cluster
-            .nodes
-            .values()
-            .flat_map(|node| fs::read_dir(format!("/proc/{}/task", node.id())).unwrap());
-        let times = threads.map(|thread| {
-            let stat = fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap();
-            Duration::from_nanos(stat.split(' ').next().unwrap().parse().unwrap())
-        });
-        times.sum()
-    };
-    let (start, before) = (Instant::now(), time_on_cpu());
+    let (start, before) = (Instant::now(), commands::time_on_cpu(&cluster));
     std::thread::sleep(Duration::from_secs(10));
-    let share = (time_on_cpu() - before).div_duration_f64(start.elapsed());
+    let share = (commands::time_on_cpu(&cluster) - before).div_duration_f64(start.elapsed());
     println!("three idle replicas together use {:.2}% of a core", 100.0 * share);
 }

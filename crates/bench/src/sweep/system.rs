@@ -55,6 +55,11 @@ impl System {
     ) -> Self {
         Self { name: name.into(), baselines: Vec::new(), deploy: Box::new(deploy) }
     }
+
+    /// Starts it, with any files under `parent`.
+    pub fn deploy(&self, parent: &Path) -> Result<Deployment> {
+        (self.deploy)(parent)
+    }
 }
 
 impl Deployment {

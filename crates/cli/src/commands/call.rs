@@ -9,7 +9,7 @@ use recipe_client::Reply;
 
 use crate::arguments::ClusterOption;
 use crate::output;
-use crate::request::{Effect, call};
+use crate::request::request;
 
 #[derive(Args)]
 pub struct Options {
@@ -22,8 +22,7 @@ pub struct Options {
 
 pub async fn run(options: &Options) -> Result<()> {
     let command: Vec<_> = options.words.iter().map(|word| word.as_bytes()).collect();
-    // The cluster's service may not be this program's, so no command is taken to be safe to repeat.
-    let reply = call(&options.cluster, &command, Effect::Writes).await?;
+    let reply = request(&options.cluster, async |client| client.call(&command).await).await?;
     output::print(lines(reply))
 }
 

@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
-use recipe_client::Reply;
 
 use crate::arguments::ClusterOption;
 use crate::output;
-use crate::request::{Effect, call};
+use crate::request::request;
 
 #[derive(Args)]
 pub struct KeyOptions {
@@ -30,34 +29,22 @@ pub struct SetOptions {
     value: OsString,
 }
 
-pub async fn get(options: &KeyOptions) -> Result<ExitCode> {
-    let command = [b"GET", options.key.as_bytes()];
-    match call(&options.cluster, &command, Effect::Reads).await? {
-        Reply::Bulk(mut value) => {
+pub async fn get(KeyOptions { key, cluster }: &KeyOptions) -> Result<ExitCode> {
+    match request(cluster, async |client| client.get(key.as_bytes()).await).await? {
+        Some(mut value) => {
             value.push(b'\n');
             output::print(value).map(|()| ExitCode::SUCCESS)
         }
-        Reply::Nil => Ok(ExitCode::from(1)),
-        _ => Err(wrong_type()),
+        None => Ok(ExitCode::from(1)),
     }
 }
 
-pub async fn set(options: &SetOptions) -> Result<()> {
-    let command = [b"SET", options.target.key.as_bytes(), options.value.as_bytes()];
-    match call(&options.target.cluster, &command, Effect::Writes).await? {
-        Reply::Simple(status) => output::print_line(status),
-        _ => Err(wrong_type()),
-    }
+pub async fn set(SetOptions { target, value }: &SetOptions) -> Result<()> {
+    let (key, value) = (target.key.as_bytes(), value.as_bytes());
+    request(&target.cluster, async |client| client.set(key, value).await).await?;
+    output::print_line("OK")
 }
 
-pub async fn del(options: &KeyOptions) -> Result<()> {
-    let command = [b"DEL", options.key.as_bytes()];
-    match call(&options.cluster, &command, Effect::Writes).await? {
-        Reply::Integer(count) => output::print_line(count),
-        _ => Err(wrong_type()),
-    }
-}
-
-fn wrong_type() -> anyhow::Error {
-    anyhow!("the reply is of the wrong type; check that this is a key-value cluster")
+pub async fn del(KeyOptions { key, cluster }: &KeyOptions) -> Result<()> {
+    output::print_line(request(cluster, async |client| client.del([key.as_bytes()]).await).await?)
 }

@@ -1,21 +1,19 @@
 //! Reading and writing `cluster.toml`, with errors that name the line.
 
-use std::collections::HashSet;
 use std::fmt::{Display, Write};
-use std::fs;
-use std::ops::{Deref, Range};
-use std::path::{Path, PathBuf};
+use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Error, Result, anyhow};
-use recipe_attestation::{Platform, Policy};
-use recipe_core::{MAX_SEATS, ProtocolKind, Seat};
+use anyhow::Result;
+use recipe_attestation::Platform;
+use recipe_client::config::{PolicyTable, SeatTable, Source};
+use recipe_core::ProtocolKind;
 use recipe_replica::SignedCharter;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::policy::{self, PolicyTable};
-use super::{Config, Durability, Host, Ports, SeatConfig};
+use super::{Config, Durability, SeatConfig, policy};
 use crate::protocols::Protocols;
 
 const SIGNATURE_NEEDED: &str = "that edit needs the owner's signature, so undo it";
@@ -33,29 +31,11 @@ struct Document {
     seat: Vec<SeatTable>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SeatTable {
-    id: Spanned<Number>,
-    host: Host,
-    client_port: Spanned<Number>,
-    peer_port: Spanned<Number>,
-    metrics_port: Spanned<Number>,
-}
-
-/// Any value, so that a wrong one is explained in terms of seats and ports, not of Rust's types.
-type Number = Value;
-
 /// A [`Config`] that remembers where it was read from.
 pub struct ConfigFile {
     config: Config,
     document: Document,
     source: Source,
-}
-
-struct Source {
-    path: PathBuf,
-    text: String,
 }
 
 impl Deref for ConfigFile {
@@ -68,23 +48,15 @@ impl Deref for ConfigFile {
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).map_err(|error| {
-            let next = match error.kind() {
-                std::io::ErrorKind::InvalidData => "save it as UTF-8",
-                _ => "name a cluster's directory, or make one with `recipe init`",
-            };
-            anyhow!("cannot read {}: {error}; {next}", path.display())
-        })?;
-        Self::parse(path, text)
+        Self::of(Source::read(path)?)
     }
 
     pub(super) fn parse(path: &Path, text: String) -> Result<Self> {
-        let path = path.to_owned();
-        let source = Source { path, text };
-        let document: Document = toml::from_str(&source.text).map_err(|error| {
-            let problem = error.message().trim();
-            source.error(error.span(), format_args!("{problem}; correct the file"))
-        })?;
+        Self::of(Source { path: path.to_owned(), text })
+    }
+
+    fn of(source: Source) -> Result<Self> {
+        let document: Document = source.parse()?;
         let config = Config {
             cluster: document.cluster.get_ref().clone(),
             protocol: document.protocol.get_ref().clone(),
@@ -97,7 +69,7 @@ impl ConfigFile {
             trusted_clock: document.trusted_clock.as_ref().is_some_and(|value| *value.get_ref()),
             policy: document.policy.as_ref().map(|table| source.policy(table)).transpose()?,
             charter_version: document.charter_version.unwrap_or(1),
-            seats: source.seats(&document.seat)?,
+            seats: source.seats(&document.seat)?.into_iter().map(SeatConfig::from).collect(),
         };
         Ok(ConfigFile { config, document, source })
     }
@@ -118,9 +90,7 @@ impl ConfigFile {
 
     /// The platform that the file names.
     pub fn find_platform(&self) -> Result<Arc<dyn Platform>> {
-        let span = self.document.platform.span();
-        recipe_attestation::platform(&self.platform)
-            .map_err(|error| self.source.error(Some(span), error))
+        Ok(self.source.platform(&self.document.platform)?)
     }
 
     /// Refuses a file that differs from what the owner signed. The file and a charter travel
@@ -185,75 +155,6 @@ impl ConfigFile {
             return unsigned("trusted_clock", &self.trusted_clock, span);
         }
         Ok(())
-    }
-}
-
-impl Source {
-    fn error(&self, span: Option<Range<usize>>, problem: impl Display) -> Error {
-        let path = self.path.display();
-        // A key that is missing from the top level is on no line, and comes with an empty span.
-        match span.filter(|span| span.end > 0) {
-            Some(span) => {
-                let before = self.text.bytes().take(span.start);
-                let line = 1 + before.filter(|&byte| byte == b'\n').count();
-                anyhow!("{path} line {line}: {problem}")
-            }
-            None => anyhow!("{path}: {problem}"),
-        }
-    }
-
-    fn policy(&self, table: &Spanned<PolicyTable>) -> Result<Policy> {
-        let refuse = |error| self.error(Some(table.span()), format_args!("{error}; correct it"));
-        table.get_ref().parse().map_err(refuse)
-    }
-
-    fn seats(&self, tables: &[SeatTable]) -> Result<Vec<SeatConfig>> {
-        let mut seats = Vec::<SeatConfig>::new();
-        let mut taken = HashSet::new();
-        for table in tables {
-            let number = table.id.get_ref().as_integer();
-            let id = Seat::all(MAX_SEATS.into())
-                .find(|id| Some(id.number().into()) == number)
-                .filter(|&id| seats.iter().all(|seat| seat.id != id))
-                .ok_or_else(|| {
-                    let id = table.id.get_ref();
-                    let problem = format_args!(
-                        "id {id} does not fit; give each seat its own number from 1 to {MAX_SEATS}, without quotes"
-                    );
-                    self.error(Some(table.id.span()), problem)
-                })?;
-            let mut claim = |value: &Spanned<Number>| match self.port(value)? {
-                port if taken.insert((&table.host, port)) => Ok(port),
-                port => {
-                    let host = &table.host;
-                    let problem = format_args!("port {port} is used twice on {host}; change one");
-                    Err(self.error(Some(value.span()), problem))
-                }
-            };
-            let ports = Ports {
-                client: claim(&table.client_port)?,
-                peer: claim(&table.peer_port)?,
-                metrics: claim(&table.metrics_port)?,
-            };
-            let host = table.host.clone();
-            seats.push(SeatConfig { id, host, ports });
-        }
-        if seats.is_empty() {
-            return Err(self.error(None, "it lists no seat; give each a [[seat]] table"));
-        }
-        seats.sort_by_key(|seat| seat.id);
-        Ok(seats)
-    }
-
-    fn port(&self, value: &Spanned<Number>) -> Result<u16> {
-        let (span, value) = (value.span(), value.get_ref());
-        match value.as_integer().map(u16::try_from) {
-            Some(Ok(port @ 1..)) => Ok(port),
-            _ => {
-                let problem = format_args!("{value} is not a port; give a number from 1 to 65535");
-                Err(self.error(Some(span), problem))
-            }
-        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod durability;
 mod file;
-mod host;
 mod policy;
 mod revise;
 #[cfg(test)]
@@ -12,6 +11,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result};
 use recipe_attestation::Policy;
+pub use recipe_client::config::Host;
+use recipe_client::config::ListedSeat;
 use recipe_core::{Seat, Seats};
 use recipe_transport::Addresses;
 use recipe_transport::net::Address;
@@ -19,7 +20,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::durability::Durability;
 pub use self::file::ConfigFile;
-pub use self::host::Host;
 pub use self::revise::Revision;
 
 /// A cluster as `cluster.toml` describes it.
@@ -69,6 +69,13 @@ impl Config {
 
     pub fn peer_addresses(&self) -> Addresses {
         self.seats.iter().map(|seat| (seat.id, seat.address(seat.ports.peer))).collect()
+    }
+}
+
+impl From<ListedSeat> for SeatConfig {
+    fn from(ListedSeat { id, host, client_port, peer_port, metrics_port }: ListedSeat) -> Self {
+        let ports = Ports { client: client_port, peer: peer_port, metrics: metrics_port };
+        SeatConfig { id, host, ports }
     }
 }
 

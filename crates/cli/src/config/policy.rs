@@ -1,38 +1,10 @@
 //! The `[policy]` table, which shows what the owner has signed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use anyhow::{Context, Result};
 use recipe_attestation::Policy;
-use serde::Deserialize;
 use toml_edit::{Array, InlineTable, Item, Table, Value};
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PolicyTable {
-    measurements: Vec<String>,
-    accepted_advisories: BTreeSet<String>,
-    minimum_tcb: BTreeMap<String, u32>,
-    date_floor: u64,
-    dangerous_allow_debug: bool,
-    dangerous_root: Option<String>,
-}
-
-impl PolicyTable {
-    pub fn parse(&self) -> Result<Policy> {
-        let measurements = self.measurements.iter().map(|text| text.parse());
-        let root = self.dangerous_root.as_ref().map(hex::FromHex::from_hex).transpose();
-        Ok(Policy {
-            measurements: measurements.collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
-            minimum_tcb: self.minimum_tcb.clone(),
-            accepted_advisories: self.accepted_advisories.clone(),
-            date_floor: self.date_floor,
-            dangerous_allow_debug: self.dangerous_allow_debug,
-            dangerous_root: root.ok().context("dangerous_root is not a SHA-256 in hexadecimal")?,
-        })
-    }
-}
 
 /// Makes `table` show `policy`, and keeps the comments that are in it.
 pub fn show(policy: &Policy, table: &mut Table) {

@@ -29,6 +29,19 @@ pub(super) enum Control {
     Watch,
 }
 
+/// The commands that `recipe-client` sends on its own behalf. No service can have their names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Native {
+    Evidence,
+    Hello,
+    Number,
+    Open,
+    Position,
+    Watch,
+}
+
+const NATIVE_PREFIX: &[u8] = b"RECIPE.";
+
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Class {
     /// The service runs it, on the keys of its [`Service::scope`].
@@ -37,6 +50,8 @@ pub(super) enum Class {
     Errand(Errand),
     /// It touches no key, except that each argument of `WATCH` is one.
     Control(Control),
+    /// It touches no key, except that each argument of `RECIPE.WATCH` after the first is one.
+    Native(Native),
     /// It gets this error, and spoils a transaction that it was meant for.
     Refused(String),
 }
@@ -46,11 +61,12 @@ impl Class {
     #[inline(never)]
     pub fn within(self, rights: &Rights, command: Command, service: &dyn Service) -> Class {
         let scope = match self {
-            Class::Service(Access::Write) if rights.read_only => {
+            Class::Service(Access::Write) | Class::Native(Native::Open) if rights.read_only => {
                 return Class::Refused("NOPERM this client may only read".into());
             }
             Class::Service(Access::Read | Access::Write) => service.scope(command),
             Class::Control(Control::Watch) => Scope::EACH,
+            Class::Native(Native::Watch) => Scope::Arguments { first: 1, gap: 0, most: usize::MAX },
             _ => return self,
         };
         let is_allowed = |key: &[u8]| rights.prefixes.iter().any(|prefix| key.starts_with(prefix));
@@ -115,10 +131,26 @@ pub(super) fn ask(
 
 #[inline]
 pub(super) fn classify(command: Command, service: &dyn Service, store: &Contents) -> Class {
+    if let Some(name) = command.name().strip_prefix(NATIVE_PREFIX) {
+        return classify_native(name);
+    }
     match service.access(command) {
         Access::None => classify_unclaimed(command, service, store),
         access => Class::Service(access),
     }
+}
+
+#[inline(never)]
+fn classify_native(name: &[u8]) -> Class {
+    Class::Native(match name {
+        b"EVIDENCE" => Native::Evidence,
+        b"HELLO" => Native::Hello,
+        b"NUMBER" => Native::Number,
+        b"OPEN" => Native::Open,
+        b"POSITION" => Native::Position,
+        b"WATCH" => Native::Watch,
+        _ => return Class::Refused("ERR this release lacks that command; upgrade it".into()),
+    })
 }
 
 /// A service keeps any name that it gives a meaning of its own.

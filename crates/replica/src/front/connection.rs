@@ -9,10 +9,12 @@ use recipe_core::store::Store;
 use recipe_core::{Access, Reply, Service};
 use rustls::ServerConnection;
 
+use super::bulletin::Bulletin;
 use super::dialogue::{Dialogue, Taken};
 use super::draft::Draft;
 use super::replies::BEHIND_A_FAILURE;
 use super::resp::{self, Parser};
+use crate::certificates::fingerprint;
 use crate::{Limits, Rights};
 
 const REVOKED: &str = "NOAUTH the owner has revoked this client certificate; ask for a new one";
@@ -74,6 +76,9 @@ impl Connection {
     /// Gives the client its rights, or turns it away if it has none.
     pub fn grant(&mut self, rights: Option<Arc<Rights>>) {
         self.is_known = true;
+        if let Some(fingerprint) = self.certificate().map(fingerprint) {
+            self.dialogue.holder = std::array::from_fn(|at| fingerprint[at]);
+        }
         match rights {
             Some(rights) => self.dialogue.confine(rights),
             // An error would pass for the reply to a write that may still take effect.
@@ -202,8 +207,9 @@ impl Connection {
         service: &dyn Service,
         store: &Store,
         limits: &Limits,
+        bulletin: &Bulletin,
     ) -> Option<(Vec<u8>, Vec<Access>)> {
-        let mut draft = Draft::new(service, store, limits, self.input.len());
+        let mut draft = Draft::new(service, store, limits, bulletin, self.input.len());
         let mut malformed = None;
         while !draft.is_full() {
             match self.parser.scan(&self.input, limits.command_bytes) {

@@ -7,14 +7,16 @@ use std::sync::Arc;
 
 use recipe_core::{Access, Command, Internal, Reply};
 
-use super::classify::{Class, Control, Errand, ask, classify};
+use super::classify::{Class, Control, Errand, Native, ask, classify};
 use super::draft::{Draft, UNIT_COMMANDS};
 use super::errands::Profile;
+use super::numbering::{Numbering, number};
 use super::replies::{OwnReplies, in_resp3, take_reply};
 use super::resp;
 use super::transaction::Transaction;
 use crate::Rights;
-use crate::words::{integer, quoted};
+use crate::state::{Holder, NO_SESSION};
+use crate::words::{SYNTAX_ERROR, integer, quoted};
 
 pub(super) enum Taken {
     Yes,
@@ -28,6 +30,8 @@ enum Step {
     Wait,
     AskPosition,
     Execute,
+    TellPosition,
+    OpenSession,
 }
 
 pub(super) struct Dialogue {
@@ -36,6 +40,9 @@ pub(super) struct Dialogue {
     own: OwnReplies,
     /// `None` for a client that may do everything.
     rights: Option<Arc<Rights>>,
+    pub holder: Holder,
+    /// `None` for a stock client.
+    numbering: Option<Numbering>,
     /// The unit starts with a `WATCH`.
     asks_position: bool,
     pub has_quit: bool,
@@ -43,9 +50,18 @@ pub(super) struct Dialogue {
 
 impl Dialogue {
     pub fn new(id: u64) -> Self {
-        let (transaction, own) = Default::default();
+        let (transaction, own, rights, holder, numbering) = Default::default();
         let profile = Profile::new(id);
-        Dialogue { profile, transaction, own, rights: None, asks_position: false, has_quit: false }
+        Dialogue {
+            profile,
+            transaction,
+            own,
+            rights,
+            holder,
+            numbering,
+            asks_position: false,
+            has_quit: false,
+        }
     }
 
     pub fn confine(&mut self, rights: Arc<Rights>) {
@@ -71,13 +87,29 @@ impl Dialogue {
             class = class.within(rights, command, draft.service);
         }
         match class {
-            Class::Service(access) if !self.transaction.is_open => {
+            Class::Service(access) if !self.transaction.is_open && self.may_log(access) => {
                 draft.forecast.add(command, access);
-                draft.accesses.push(access);
+                self.join(access, start, draft);
+                self.numbering.iter_mut().for_each(Numbering::advance);
                 Taken::Yes
             }
             class => self.take_back(class, start, draft),
         }
+    }
+
+    /// A client that numbers its commands would send a write again, so it needs a session for one.
+    #[inline]
+    fn may_log(&self, access: Access) -> bool {
+        access != Access::Write || self.numbering.as_ref().is_none_or(Numbering::has_session)
+    }
+
+    /// Has the draft's last command, which is at `start`, join the unit.
+    #[inline]
+    fn join(&mut self, mut access: Access, start: usize, draft: &mut Draft) {
+        if let Some(numbering) = &mut self.numbering {
+            access = numbering.label(self.holder, access, &mut draft.commands, start);
+        }
+        draft.accesses.push(access);
     }
 
     /// Takes the draft's last command, which is at `start`, out of it again, and deals with it.
@@ -86,6 +118,7 @@ impl Dialogue {
         let command = Command::all_in(&draft.commands[start..]).next().unwrap_or_default();
         let is_full =
             self.own.count() >= UNIT_COMMANDS || self.own.bytes() >= draft.limits.unit_bytes;
+        let has_number = class != Class::Native(Native::Number);
         let step = if is_full { Step::Wait } else { self.step(class, command, draft) };
         draft.commands.truncate(start);
         match step {
@@ -100,9 +133,18 @@ impl Dialogue {
                 let transaction = std::mem::take(&mut self.transaction);
                 let access = transaction.append_to(&mut draft.commands);
                 draft.forecast.add_transaction(transaction.commands(), access);
-                draft.accesses.push(access);
+                self.join(access, start, draft);
+            }
+            Step::TellPosition => {
+                Internal::Position.append_to(&mut draft.commands);
+                draft.accesses.push(Access::Read);
+            }
+            Step::OpenSession => {
+                Internal::Open(&self.holder).append_to(&mut draft.commands);
+                draft.accesses.push(Access::Write);
             }
         }
+        self.numbering.iter_mut().filter(|_| has_number).for_each(Numbering::advance);
         Taken::Yes
     }
 
@@ -111,6 +153,8 @@ impl Dialogue {
             Class::Refused(text) => Err(text),
             Class::Control(control) => self.control(control, command, draft),
             Class::Errand(errand) => self.errand(errand, command, draft),
+            Class::Native(native) => self.native(native, command, draft),
+            Class::Service(_) if !self.transaction.is_open => Err(NO_SESSION.into()),
             Class::Service(Access::None) => ask(draft.service, command, draft.store)
                 .and_then(|reply| self.queue_reply(&reply, draft)),
             Class::Service(access) => self.check_room(command.encoded_bytes(), draft).map(|()| {
@@ -142,7 +186,8 @@ impl Dialogue {
             text = format!("EXECABORT Transaction discarded because of: {cause}");
         }
         // A client that pipelines has sent the transaction that relies on these keys already.
-        let is_lost_watch = command.is("WATCH") && command.exactly::<0>().is_none();
+        let is_lost_watch =
+            command.is("WATCH") && command.exactly::<0>().is_none() || command.is("RECIPE.WATCH");
         self.transaction.is_spoilt |= self.transaction.is_open || is_lost_watch;
         self.complain(&text, draft)
     }
@@ -194,8 +239,45 @@ impl Dialogue {
                 self.complain("EXECABORT Transaction discarded because of previous errors.", draft)
             }
             (Control::Exec, true) if self.transaction.awaits_position() => Step::Wait,
+            (Control::Exec, true) if self.transaction.writes() && !self.may_log(Access::Write) => {
+                self.transaction = Transaction::default();
+                self.complain(NO_SESSION, draft)
+            }
             (Control::Exec, true) => Step::Execute,
         })
+    }
+
+    fn native(&mut self, native: Native, command: Command, draft: &Draft) -> Result<Step, String> {
+        let bulletin = draft.bulletin;
+        let may_write = self.rights.as_ref().is_none_or(|rights| !rights.read_only);
+        match native {
+            _ if self.transaction.is_open => return Err(not_in_transaction(command)),
+            Native::Hello => bulletin.greet(draft, self.own.after(draft.accesses.len())),
+            Native::Evidence => bulletin.show_evidence(self.reply(draft)),
+            Native::Number | Native::Open if !bulletin.is_ordered => {
+                return Err("ERR sessions need a protocol with a total order".into());
+            }
+            Native::Number => {
+                // The commands behind a bad one must not run under the numbers of an earlier one.
+                self.numbering = Some(Numbering::default());
+                self.numbering = Some(Numbering::parse(command, may_write).ok_or(SYNTAX_ERROR)?);
+                bulletin.name_coordinator(self.reply(draft));
+            }
+            Native::Open => return Ok(Step::OpenSession),
+            // The loss of its session is how a client learns that positions may have started over.
+            Native::Position if may_write && !self.may_log(Access::Write) => {
+                return Err(NO_SESSION.into());
+            }
+            Native::Position => return Ok(Step::TellPosition),
+            Native::Watch => {
+                let mut arguments = command.arguments();
+                let position = arguments.next().and_then(number).ok_or(SYNTAX_ERROR)?;
+                self.check_room(command.encoded_bytes(), draft)?;
+                self.transaction.watch_since(position, arguments);
+                self.reply(draft).status("OK");
+            }
+        }
+        Ok(Step::Answered)
     }
 
     fn errand(&mut self, errand: Errand, command: Command, draft: &Draft) -> Result<Step, String> {

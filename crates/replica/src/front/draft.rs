@@ -3,6 +3,7 @@
 use recipe_core::store::{Store, Value};
 use recipe_core::{Access, Command, Service};
 
+use super::bulletin::Bulletin;
 use crate::Limits;
 use crate::state::bytes_read;
 
@@ -15,6 +16,7 @@ pub(super) struct Draft<'a> {
     pub service: &'a dyn Service,
     pub store: &'a Store,
     pub limits: &'a Limits,
+    pub bulletin: &'a Bulletin,
     pub commands: Vec<u8>,
     pub accesses: Vec<Access>,
     pub forecast: Forecast<'a>,
@@ -25,12 +27,13 @@ impl<'a> Draft<'a> {
         service: &'a dyn Service,
         store: &'a Store,
         limits: &'a Limits,
+        bulletin: &'a Bulletin,
         input_bytes: usize,
     ) -> Self {
         let commands = Vec::with_capacity(input_bytes.min(limits.unit_bytes));
         let (longest, room) = (store.longest_value_bytes(), (limits.output_bytes / 16).max(1));
         let forecast = Forecast { service, store, longest, longest_write: 0, room };
-        Draft { service, store, limits, commands, accesses: Vec::new(), forecast }
+        Draft { service, store, limits, bulletin, commands, accesses: Vec::new(), forecast }
     }
 
     #[inline]

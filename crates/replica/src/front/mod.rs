@@ -1,11 +1,14 @@
 //! The front for clients: RESP over mutual TLS.
 
+mod bulletin;
 mod classify;
 mod connection;
 mod dialogue;
 mod draft;
 mod errands;
+mod evidence;
 mod inline;
+mod numbering;
 mod replies;
 mod resp;
 mod roster;
@@ -17,11 +20,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use recipe_attestation::Charter;
-use recipe_core::Entropy;
+use recipe_attestation::{Charter, ClusterId, Platform, server_binding};
+use recipe_core::{Entropy, ProtocolKind, Seat};
 use rustls::ServerConnection;
 
+use self::bulletin::Bulletin;
 use self::connection::Connection;
+use self::evidence::Evidence;
 use self::roster::Roster;
 use self::tally::Tally;
 use self::tls::{HostDate, Identity};
@@ -50,6 +55,8 @@ pub(crate) struct Front {
     limits: Limits,
     date: Arc<HostDate>,
     names: Vec<String>,
+    cluster: ClusterId,
+    bulletin: Bulletin,
     /// No connection is taken without these.
     entrusted: Option<(Identity, Roster)>,
     /// How many changes of the charter the roster has followed.
@@ -68,12 +75,20 @@ pub(crate) struct Front {
 }
 
 impl Front {
-    pub fn new(names: Vec<String>, limits: Limits) -> Self {
+    pub fn new(
+        names: Vec<String>,
+        limits: Limits,
+        protocol: ProtocolKind,
+        platform: Arc<dyn Platform>,
+    ) -> Self {
+        let (is_ordered, evidence) = (!protocol.registers(), Evidence::new(platform));
         let (date, entrusted, connections, queued, announced) = Default::default();
         Front {
             limits,
             date,
             names,
+            cluster: ClusterId([0; 16]),
+            bulletin: Bulletin { is_ordered, is_active: false, coordinator: None, evidence },
             entrusted,
             followed: 0,
             connections,
@@ -94,6 +109,8 @@ impl Front {
         entropy: &mut Entropy,
     ) -> Result<(), Failure> {
         let identity = Identity::issue(secrets.clone(), &self.names, &self.date, entropy)?;
+        self.cluster = charter.cluster;
+        self.bulletin.evidence.bind(server_binding(self.cluster, &identity.certificate));
         self.entrusted = Some((identity, Roster::of(charter, &secrets.pages)));
         Ok(())
     }
@@ -107,6 +124,11 @@ impl Front {
             let ids: Vec<_> = self.connections.keys().copied().collect();
             ids.into_iter().for_each(|id| self.identify(id));
         }
+    }
+
+    /// Sets the hints that clients are given.
+    pub fn advertise(&mut self, is_active: bool, coordinator: Option<Seat>) {
+        (self.bulletin.is_active, self.bulletin.coordinator) = (is_active, coordinator);
     }
 
     fn identify(&mut self, id: ConnectionId) {
@@ -131,7 +153,9 @@ impl Front {
         if let Some((identity, _)) = self.entrusted.as_mut().filter(|(it, _)| it.is_due(today)) {
             *identity =
                 Identity::issue(identity.secrets.clone(), &self.names, &self.date, entropy)?;
+            self.bulletin.evidence.bind(server_binding(self.cluster, &identity.certificate));
         }
+        self.bulletin.evidence.tick(now);
         while let Some((&id, connection)) = self.connections.range(self.first_unproven..).next() {
             if connection.is_handshaking() {
                 if now - connection.opened_at < HANDSHAKE_TIMEOUT {
@@ -163,15 +187,7 @@ impl Front {
         let (connection, limits) = (self.connections.get_mut(&id)?, &self.limits);
         let wanted_bytes = connection.wants_bytes(limits);
         let outcome = change(connection, limits);
-        let has_news = !connection.output.is_empty()
-            || connection.is_closed()
-            || connection.wants_bytes(limits) && !wanted_bytes;
-        if has_news {
-            self.announced.insert(id);
-        }
-        if connection.has_work(limits) {
-            self.queued.insert(id);
-        }
+        note_change(id, connection, limits, wanted_bytes, [&mut self.announced, &mut self.queued]);
         Some(outcome)
     }
 
@@ -212,15 +228,21 @@ impl Front {
 
     pub fn next_unit(&mut self, state: &State, now: Duration) -> Option<Unit> {
         while let Some(id) = self.queued.pop_first() {
-            let is_draining = self.is_draining;
-            let taken = self.change(id, |connection, limits| {
-                if is_draining && connection.has_work(limits) {
-                    connection.turn_away(limits);
-                }
-                connection
-                    .has_work(limits)
-                    .then(|| connection.take_commands(&*state.service, &state.store, limits))?
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            let (limits, wanted_bytes) = (&self.limits, connection.wants_bytes(&self.limits));
+            if self.is_draining && connection.has_work(limits) {
+                connection.turn_away(limits);
+            }
+            let taken = connection.has_work(limits).then(|| {
+                connection.take_commands(&*state.service, &state.store, limits, &self.bulletin)
             });
+            note_change(
+                id,
+                connection,
+                limits,
+                wanted_bytes,
+                [&mut self.announced, &mut self.queued],
+            );
             if let Some((commands, accesses)) = taken.flatten() {
                 let stamp = self.tally.take(&accesses);
                 self.connections.entry(id).and_modify(|connection| connection.stamp = stamp);
@@ -289,5 +311,24 @@ impl Front {
 
     pub fn buffered_bytes(&self) -> usize {
         self.connections.values().map(Connection::buffered_bytes).sum()
+    }
+}
+
+/// Notes what a change to a connection calls for.
+fn note_change(
+    id: ConnectionId,
+    connection: &Connection,
+    limits: &Limits,
+    wanted_bytes: bool,
+    [announced, queued]: [&mut BTreeSet<ConnectionId>; 2],
+) {
+    let has_news = !connection.output.is_empty()
+        || connection.is_closed()
+        || connection.wants_bytes(limits) && !wanted_bytes;
+    if has_news {
+        announced.insert(id);
+    }
+    if connection.has_work(limits) {
+        queued.insert(id);
     }
 }

@@ -46,6 +46,8 @@ impl TimeProvider for HostDate {
 pub(super) struct Identity {
     pub secrets: Secrets,
     pub config: Arc<ServerConfig>,
+    /// In DER.
+    pub certificate: Vec<u8>,
     pub validity: Validity,
     issued_at: Duration,
 }
@@ -58,9 +60,10 @@ impl Identity {
         entropy: &mut Entropy,
     ) -> Result<Self, Failure> {
         let (issued_at, validity) = (date.get(), Validity::of(CERTIFICATE_DAYS, date.get()));
-        let config = configure(&secrets, names.into(), validity, date.clone(), entropy)
-            .map_err(|error| Failure::Certificate(error.to_string()))?;
-        Ok(Identity { secrets, config: config.into(), validity, issued_at })
+        let (config, certificate) =
+            configure(&secrets, names.into(), validity, date.clone(), entropy)
+                .map_err(|error| Failure::Certificate(error.to_string()))?;
+        Ok(Identity { secrets, config: config.into(), certificate, validity, issued_at })
     }
 
     /// It is also due after the clock was put back, or it would not be valid yet.
@@ -76,7 +79,7 @@ fn configure(
     validity: Validity,
     date: Arc<HostDate>,
     entropy: &mut Entropy,
-) -> Result<ServerConfig, Box<dyn Error>> {
+) -> Result<(ServerConfig, Vec<u8>), Box<dyn Error>> {
     // rustls steers users to a provider with post-quantum key exchange, which ring lacks.
     #[allow(deprecated)]
     let defaults = rustls::crypto::ring::default_provider();
@@ -98,10 +101,10 @@ fn configure(
     let mut config = ServerConfig::builder_with_details(provider, date)
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(verifier)
-        .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key).into())?;
+        .with_single_cert(vec![certificate.der().clone()], PrivatePkcs8KeyDer::from(key).into())?;
     config.ignore_client_order = true;
     // Every connection shows its certificate afresh.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
-    Ok(config)
+    Ok((config, certificate.der().to_vec()))
 }

@@ -37,6 +37,15 @@ impl Transaction {
         }
     }
 
+    /// Watches keys from a position that the client has read, on any connection.
+    pub fn watch_since<'a>(&mut self, position: Index, keys: impl Iterator<Item = &'a [u8]>) {
+        Watches::append(position, keys, &mut self.watches);
+    }
+
+    pub fn writes(&self) -> bool {
+        self.writes
+    }
+
     pub fn queue(&mut self, command: Command, access: Access) {
         if !self.is_spoilt {
             command.append_to(&mut self.commands);

@@ -234,6 +234,7 @@ impl Member {
             self.report(env);
         }
         env.front.follow(&env.links);
+        env.front.advertise(self.session.is_some(), self.coordinator());
         self.requests.collect(&mut env.front, &self.state, env.now)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();

@@ -143,11 +143,11 @@ impl Replica {
             return Err(SetupError::Service { required, given });
         }
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
+        let front = Front::new(server_names, limits, protocol, platform.clone());
         let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?
             .with_service_versions(service_versions(&service));
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;
-        let (front, now, counters) =
-            (Front::new(server_names, limits), Duration::ZERO, Counters::default());
+        let (now, counters) = (Duration::ZERO, Counters::default());
         let mut replica = Replica {
             seat,
             protocol,

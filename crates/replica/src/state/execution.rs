@@ -34,6 +34,9 @@ impl<'a> Reader<'a> {
         match internal {
             Internal::Position => Reply::new(out).integer(self.complete as i64),
             Internal::Answered(reply) => out.extend_from_slice(reply),
+            Internal::Open(_) | Internal::Labelled { .. } => {
+                Reply::new(out).error("ERR this command writes")
+            }
             Internal::Transaction { watches, commands } => {
                 if self.admits(watches, commands, out) {
                     answer_each(commands, out, |command, out| self.answer(command, out))?

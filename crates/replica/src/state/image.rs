@@ -1,6 +1,6 @@
 //! A state as a stream of bounded parts. Checkpoints and state transfers are both such streams.
 //!
-//! The parts are a head, then pages, then entries, then records, then an end.
+//! The parts are a head, then pages, then sessions, then entries, then records, then an end.
 
 use std::collections::VecDeque;
 
@@ -10,7 +10,8 @@ use recipe_core::{Index, Position};
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 
-use super::{Clients, Regime, State};
+use super::sessions::Session;
+use super::{Clients, Holder, Regime, SessionId, Sessions, State};
 use crate::wire;
 
 /// What the reader of an image has already.
@@ -64,6 +65,20 @@ enum Part<'a> {
     End,
     Records(Records),
     Page(#[serde(borrow)] Piece<'a>, Deletions),
+    Sessions(Vec<(Holder, SessionId, Session)>),
+}
+
+fn session_parts(sessions: &Sessions, part_bytes: usize) -> VecDeque<Part<'static>> {
+    let (mut parts, mut rest) = (VecDeque::new(), sessions.iter().peekable());
+    while rest.peek().is_some() {
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        while let Some((holder, id, session)) = rest.next_if(|_| bytes < part_bytes) {
+            bytes += size_of::<Session>() + session.reply_bytes();
+            taken.push((holder, id, session.clone()));
+        }
+        parts.push_back(Part::Sessions(taken));
+    }
+    parts
 }
 
 pub(crate) fn is_last_part(part: &[u8]) -> bool {
@@ -153,7 +168,8 @@ impl Export {
             values: Vec::new(),
         });
 
-        let (mut tail, mut index) = (VecDeque::new(), after.index);
+        let sessions = since.map(|_| session_parts(&state.sessions, part_bytes));
+        let (mut tail, mut index) = (sessions.unwrap_or_default(), after.index);
         while let Some(mut run) =
             state.log.suffix(index, part_bytes).filter(|run| index < end && !run.entries.is_empty())
         {
@@ -209,6 +225,8 @@ impl From<Mismatch> for ImportError {
 /// A state that has been read in, and is kept apart until it is adopted.
 pub(crate) struct Image {
     pages: Option<(Standing, Staging)>,
+    /// They stand where the pages do.
+    sessions: Sessions,
     suffix: Suffix,
     committed: Index,
     records: Records,
@@ -263,7 +281,8 @@ impl Import {
             (Part::Head { pages, after, committed }, None) => {
                 let pages = pages.map(|standing| (standing, store.staging()));
                 let suffix = Suffix { after, entries: Vec::new() };
-                self.0 = Some(Image { pages, suffix, committed, records: Records::default() });
+                let (sessions, records) = Default::default();
+                self.0 = Some(Image { pages, sessions, suffix, committed, records });
             }
             (Part::BarePage(piece), Some(Image { pages: Some((_, staging)), .. })) => {
                 piece.stage(store, staging)?
@@ -271,6 +290,9 @@ impl Import {
             (Part::Page(piece, deletions), Some(Image { pages: Some((_, staging)), .. })) => {
                 piece.stage(store, staging)?;
                 staging.set_deletions(piece.id, deletions);
+            }
+            (Part::Sessions(part), Some(Image { pages: Some(_), sessions, .. })) => {
+                part.into_iter().for_each(|(holder, id, it)| sessions.insert(holder, id, it))
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {
                 image.suffix.entries.extend(run.entries)
@@ -295,6 +317,7 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
+            self.sessions = image.sessions;
             self.follow_service_version();
             self.log.jump_to(self.applied);
         }

@@ -1,10 +1,12 @@
-//! The replicated state: the store, the table of clients, and the log that leads on from them.
+//! The replicated state: the store, the tables of clients and sessions, and the log that leads on from them.
 
 mod clients;
 mod execution;
 mod image;
+mod kept;
 mod regime;
 mod scrub;
+mod sessions;
 mod versions;
 
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use recipe_core::log::Log;
 use recipe_core::planted::Fault;
 use recipe_core::registers::Written;
 use recipe_core::store::{Store, StoreError, Writer};
-use recipe_core::{Commands, Position, Service, Slot, ViewId};
+use recipe_core::{Command, Commands, Internal, Position, Reply, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
 pub(crate) use self::execution::{Reader, bytes_read};
@@ -22,7 +24,9 @@ pub(crate) use self::image::{
 };
 pub(crate) use self::regime::Regime;
 pub(crate) use self::scrub::Scrub;
+pub(crate) use self::sessions::{Holder, Label, NO_SESSION, SessionId, Sessions};
 pub(crate) use self::versions::service_versions;
+use crate::wire;
 
 /// How many flushed pages are freed in each tick: about 5,000 keys.
 const SWEPT_PAGES: usize = 32;
@@ -30,6 +34,7 @@ const SWEPT_PAGES: usize = 32;
 pub(crate) struct State {
     pub store: Store,
     pub clients: Clients,
+    sessions: Sessions,
     pub regime: Regime,
     /// The entry that the store and the clients stand at. It is committed, and the log holds it.
     pub applied: Position,
@@ -44,7 +49,7 @@ pub(crate) struct State {
     kept_reply_bytes: usize,
     /// Batches that were committed again or out of turn.
     pub ignored_batches: u64,
-    /// Clients and unanswered replies that were dropped from the table.
+    /// Clients, sessions and unanswered replies that were dropped from their tables.
     pub evictions: u64,
 }
 
@@ -60,6 +65,9 @@ pub(crate) struct Run<'a> {
     service: &'a dyn Service,
     writer: Writer<'a>,
     commands: Commands<'a>,
+    sessions: &'a mut Sessions,
+    /// The position of the latest write.
+    at: SessionId,
     /// The first replies, as far as the table of clients keeps them, and then the latest.
     replies: Vec<u8>,
     max_kept_bytes: usize,
@@ -81,7 +89,7 @@ impl Run<'_> {
         let Some(command) = self.commands.next() else { return Ok(None) };
         self.replies.extend_from_slice(&[0; 4]);
         let start = self.replies.len();
-        execution::write(command, self.service, &mut self.writer, &mut self.replies)?;
+        self.write(command)?;
         if self.replies.len() > self.max_kept_bytes {
             self.cut = Some(start - 4);
         }
@@ -89,14 +97,38 @@ impl Run<'_> {
         before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
         Ok(Some(reply))
     }
+
+    #[inline]
+    fn write(&mut self, command: Command) -> Result<(), StoreError> {
+        let Run { service, writer, replies: out, sessions, at, .. } = self;
+        at.place += 1;
+        match Internal::read(command) {
+            Some(Internal::Open(holder)) if holder.len() == size_of::<Holder>() => {
+                sessions.open(holder.try_into().unwrap_or_default(), *at, Reply::new(out));
+                Ok(())
+            }
+            Some(Internal::Labelled { label, command }) => {
+                let Some(label) = wire::decode::<Label>(label) else {
+                    Reply::new(out).error(NO_SESSION);
+                    return Ok(());
+                };
+                sessions.once(label, at.index, out, |out| match label.reads {
+                    true => Reader::within(*service, writer).answer(command, out),
+                    false => execution::write(command, *service, writer, out),
+                })
+            }
+            _ => execution::write(command, *service, writer, out),
+        }
+    }
 }
 
 impl State {
     pub fn new(store: Store, service: Arc<dyn Service>, kept_reply_bytes: usize) -> Self {
-        let (clients, regime, applied, log) = Default::default();
+        let (clients, sessions, regime, applied, log) = Default::default();
         State {
             store,
             clients,
+            sessions,
             regime,
             applied,
             log,
@@ -158,8 +190,10 @@ impl State {
             };
             let writer = self.store.writer(index);
             let (service, max_kept_bytes) = (&*self.service, self.kept_reply_bytes);
+            let (sessions, replies) = (&mut self.sessions, Vec::new());
+            let at = SessionId { generation: position.view.generation, index, place: 0 };
             let mut run =
-                Run { service, writer, commands, replies: Vec::new(), max_kept_bytes, cut: None };
+                Run { service, writer, commands, sessions, at, replies, max_kept_bytes, cut: None };
             watch(origin, &mut run)?;
             while run.next_write()?.is_some() {}
             if let Origin::Client(stamp) = origin {
@@ -171,15 +205,16 @@ impl State {
                 self.evictions += self.clients.record(stamp, replies, self.kept_reply_bytes);
             }
         }
+        self.evictions += std::mem::take(&mut self.sessions.evictions);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use recipe_core::Entropy;
     use recipe_core::cipher::Secret;
     use recipe_core::store::MappedArena;
-    use recipe_core::{Command, Entropy};
 
     use super::*;
     use crate::KeyValue;
@@ -193,8 +228,18 @@ mod tests {
         let large = Command::encode(&[b"SET", b"k", b"", b"NX", b"GET"]).repeat(100);
         let batch = [large, Command::encode(&[b"DEL", b"k"])].concat();
         let (writer, commands, replies) = (store.writer(2), Command::all_in(&batch), Vec::new());
-        let mut run =
-            Run { service: &KeyValue, writer, commands, replies, max_kept_bytes: 2500, cut: None };
+        let (sessions, at) =
+            (&mut Sessions::default(), SessionId { generation: 1, index: 2, place: 0 });
+        let mut run = Run {
+            service: &KeyValue,
+            writer,
+            commands,
+            sessions,
+            at,
+            replies,
+            max_kept_bytes: 2500,
+            cut: None,
+        };
         for _ in 0..100 {
             assert!(run.next_write().unwrap().unwrap().starts_with(b"$1000\r\n"));
             assert!(run.replies.len() < 2500 + 1020);

@@ -38,6 +38,7 @@ mod registers;
 mod revocation;
 mod rotation;
 mod rounds;
+mod sessions;
 mod stage;
 mod stalling;
 mod storage;

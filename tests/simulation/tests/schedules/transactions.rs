@@ -81,7 +81,7 @@ fn balances(reply: &str) -> Vec<u64> {
     lines.filter_map(|line| if line == "$-1" { Some(0) } else { line.parse().ok() }).collect()
 }
 
-fn misbehave(cluster: &mut Cluster, seat: Seat, random: &mut Entropy) {
+pub fn misbehave(cluster: &mut Cluster, seat: Seat, random: &mut Entropy) {
     cluster.heal_network();
     match random.within(0..6) {
         0 => cluster.isolate(seat),

@@ -1,7 +1,7 @@
 //! The machine that a seat is on.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,13 @@ impl Host {
         std::net::UdpSocket::bind((self.to_string(), 0)).is_ok()
     }
 
+    /// The address of one of its ports, as [`Connection::open`](crate::Connection::open) takes it.
+    pub(crate) fn at(&self, port: u16) -> String {
+        let ip = self.0.parse::<IpAddr>();
+        ip.map_or_else(|_| format!("{self}:{port}"), |ip| SocketAddr::new(ip, port).to_string())
+    }
+
+    /// `127.0.0.1`
     pub fn loopback() -> Self {
         Host(Ipv4Addr::LOCALHOST.to_string())
     }
