@@ -15,6 +15,7 @@ use crate::harness::in_process::ThreadNode;
 use crate::harness::wire::Wire;
 use crate::harness::{Cluster, SEATS, run, wait_until};
 use crate::protocols::{abd, raft};
+use crate::rust_client::sessions::ask;
 
 /// Only the present format's fixtures can be rewritten.
 const ORDERED: &str = "format-3";
@@ -70,6 +71,25 @@ fn its_disks_and_its_backup_are_read_back() {
     }
 }
 
+const SESSIONS: [&str; 2] = ["checkpointed", "journaled"];
+
+#[test]
+fn its_sessions_still_know_a_repeat() {
+    let cluster = start_from(ORDERED, raft());
+    for key in SESSIONS {
+        let commands = format!("0 0 WRITES; INCR {key}-count; INCR {key}-count; GET {key}-count");
+        assert_eq!(ask(&cluster.endpoint(2), &cluster.get(key), &commands), ":1 :2 $2");
+        assert_eq!(ask(&cluster.endpoint(3), &cluster.get(key), &commands), ":1 :2 $2");
+    }
+}
+
+/// Opens a session that counts to 1, and keeps its id under `key`.
+fn count_in_a_session(cluster: &Cluster, key: &str) {
+    let session = &Wire::new(cluster.endpoint(1).tls()).ask("RECIPE.OPEN")[1..];
+    assert_eq!(ask(&cluster.endpoint(1), session, &format!("0 0 WRITES; INCR {key}-count")), ":1");
+    cluster.set(key, session);
+}
+
 fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {
     cluster.status_of(seat)["counters"][counter].as_u64().unwrap()
 }
@@ -112,6 +132,22 @@ fn regenerate() {
     let first = Cluster::serving();
     Wire::new(first.endpoint(1).tls()).ask("MSET 'in the checkpoint' first gone 1; DEL gone");
     let mut cluster = restored(raft(), &first.back_up("backup"), &first.directory);
+    count_in_a_session(&cluster, SESSIONS[0]);
+    cluster.kill_all();
+    // With so short a journal, each seat checkpoints as soon as it runs.
+    let limits = Limits { journal_bytes: 0, ..Limits::default() };
+    let nodes = SEATS.map(|seat| {
+        let disk = DataDirectory::try_lock(&cluster.data(seat)).unwrap().unwrap();
+        ThreadNode::launch(&cluster, seat, disk, limits)
+    });
+    run(&mut cluster.command("start")).succeeds();
+    wait_until("checkpoints", || {
+        cluster.set("padding", "p");
+        SEATS.into_iter().all(|seat| count(&cluster, seat, "checkpoints") > 1)
+    });
+    drop(nodes);
+    cluster.power_cycle();
+    count_in_a_session(&cluster, SESSIONS[1]);
     // Replayed, the first of these transactions has to commit and the second to abort.
     let replies = Wire::new(cluster.endpoint(1).tls()).ask(
         "WATCH gone; MULTI; SET 'in the journal' second; ECHO e; EXEC; \

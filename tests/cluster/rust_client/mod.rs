@@ -2,7 +2,7 @@
 
 mod commands;
 mod failures;
-mod sessions;
+pub mod sessions;
 
 use std::sync::LazyLock;
 

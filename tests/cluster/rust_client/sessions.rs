@@ -5,10 +5,11 @@ use crate::harness::wire::Wire;
 use crate::harness::{Cluster, Endpoint, run};
 
 /// The first word of each reply after that to `RECIPE.NUMBER`.
-fn ask(endpoint: &Endpoint, session: &str, commands: &str) -> String {
+pub fn ask(endpoint: &Endpoint, session: &str, commands: &str) -> String {
     let replies = Wire::new(endpoint.tls()).ask(&format!("RECIPE.NUMBER {session} {commands}"));
     let words = replies.split("; ").skip(1).map(|reply| reply.split(' ').next().unwrap());
-    words.collect::<Vec<_>>().join(" ")
+    // An error's text may have the divider in it.
+    words.filter(|word| !word.starts_with(char::is_alphabetic)).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

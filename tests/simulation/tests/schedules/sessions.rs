@@ -63,6 +63,10 @@ fn increments_count_once_under_hostile_hosts(protocol: ProtocolKind) {
             let mut others = seats.into_iter().cycle().skip(first + 1).take(50);
             while !cluster.wait(copy).is_ok() {
                 doubts += 1;
+                // One seat may be cut off while another has yet to be readmitted.
+                if doubts % 3 == 0 {
+                    cluster.heal_network();
+                }
                 copy = increment(&mut cluster, others.next().unwrap(), &session, number);
             }
             assert_eq!(cluster.wait(copy), Outcome::Raw(format!(":{}", number + 1)), "seed {seed}");
