@@ -58,8 +58,7 @@ impl Pipeline {
 
     /// Adds any command of any service: its name, and then its arguments.
     pub fn call(&mut self, words: &[impl AsRef<[u8]>]) -> &mut Self {
-        let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
-        match words.first() {
+        match words.first().map(AsRef::as_ref) {
             None => self.flaw = Some("a command needs a name"),
             Some(name) if name.starts_with(b"RECIPE.") => {
                 self.flaw = Some("commands that start with RECIPE. are the client's own")
@@ -70,14 +69,18 @@ impl Pipeline {
                 self.stateful.extend(found.filter(|it| !self.stateful.contains(it)));
             }
         }
-        self.push(Effect::MayWrite, &words);
+        self.push_words(Effect::MayWrite, words);
         self.may_read = true;
         self
     }
 
     pub(crate) fn push(&mut self, effect: Effect, words: &[&[u8]]) -> &mut Self {
+        self.push_words(effect, words)
+    }
+
+    fn push_words(&mut self, effect: Effect, words: &[impl AsRef<[u8]>]) -> &mut Self {
         let start = self.bytes.len();
-        resp::encode(words, &mut self.bytes);
+        resp::encode_words(words, &mut self.bytes);
         self.count += 1;
         self.longest_bytes = self.longest_bytes.max(self.bytes.len() - start);
         self.may_overtake_read |= self.may_read && effect == Effect::MayWrite;

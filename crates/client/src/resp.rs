@@ -44,9 +44,14 @@ pub enum Malformed {
 /// Appends one command to `output`.
 #[inline]
 pub fn encode(args: &[&[u8]], output: &mut Vec<u8>) {
-    output.reserve(16 + args.iter().map(|arg| arg.len() + 16).sum::<usize>());
+    encode_words(args, output);
+}
+
+#[inline]
+pub(crate) fn encode_words(args: &[impl AsRef<[u8]>], output: &mut Vec<u8>) {
+    output.reserve(16 + args.iter().map(|arg| arg.as_ref().len() + 16).sum::<usize>());
     encode_header(b'*', args.len(), output);
-    for arg in args {
+    for arg in args.iter().map(AsRef::as_ref) {
         encode_header(b'$', arg.len(), output);
         output.extend_from_slice(arg);
         output.extend_from_slice(CRLF);

@@ -12,7 +12,7 @@ use crate::harness::Cluster;
 use crate::rust_client::options;
 
 const ROUNDS: usize = 3;
-const ROUND: Duration = Duration::from_millis(600);
+const ROUND: Duration = Duration::from_millis(500);
 const KEYS: usize = 2048;
 const SCANNED_KEYS: usize = 2_000_000;
 const TRANSACTION: &str = "WATCH, GET; MULTI, SET, EXEC";
@@ -104,14 +104,36 @@ async fn preload(target: &Target, count: usize, value: &[u8]) {
 
 enum Way {
     Resp(Box<Connection>),
-    Client(Client),
+    /// A future for each command.
+    Calls(Client),
+    Pipeline(Client),
+}
+
+type Wrap = fn(Client) -> Way;
+
+fn pipeline_of(commands: &[Words]) -> Pipeline {
+    let mut pipeline = Pipeline::new();
+    for words in commands {
+        match &words[0][..] {
+            b"GET" => pipeline.get(&words[1]),
+            b"MGET" => pipeline.mget(&words[1..]),
+            b"EXISTS" => pipeline.exists(&words[1..]),
+            b"STRLEN" => pipeline.strlen(&words[1]),
+            _ => pipeline.call(words),
+        };
+    }
+    pipeline
 }
 
 impl Way {
     async fn send(&mut self, commands: &[Words]) {
         match self {
             Way::Resp(connection) => exchange(connection, commands).await,
-            Way::Client(client) => {
+            Way::Pipeline(client) => {
+                let replies = client.run(pipeline_of(commands)).await.unwrap();
+                assert!(!replies.iter().any(|reply| matches!(reply, Reply::Error(_) | Reply::Nil)));
+            }
+            Way::Calls(client) => {
                 let replies = join_all(commands.iter().map(|words| client.call(words))).await;
                 replies.into_iter().for_each(|reply| assert_ne!(reply.unwrap(), Reply::Nil));
             }
@@ -128,7 +150,7 @@ impl Way {
                 )
                 .await;
             }
-            Way::Client(client) => {
+            Way::Calls(client) | Way::Pipeline(client) => {
                 let (watch, old) = tokio::join!(biased; client.watch([key]), client.get(key));
                 let mut commands = Pipeline::new();
                 commands.set(key, value);
@@ -142,9 +164,13 @@ impl Way {
 }
 
 /// Runs one round, through `client` if there is one. Returns its operations and its seconds.
-async fn round(target: &Target, client: Option<&Client>, workload: &Workload) -> (f64, f64) {
+async fn round(
+    target: &Target,
+    client: Option<(&Client, Wrap)>,
+    workload: &Workload,
+) -> (f64, f64) {
     let ways = join_all((0..workload.lanes).map(async |_| match client {
-        Some(client) => Way::Client(client.clone()),
+        Some((client, wrap)) => wrap(client.clone()),
         None => Way::Resp(open(target).await.into()),
     }));
     let (ways, start) = (ways.await.into_iter().enumerate(), Instant::now());
@@ -230,18 +256,23 @@ fn each_kind_of_command_beside_valkey() {
     block_on(async {
         let client =
             options(&cluster).first_seat(cluster.coordinator() as u8).connect().await.unwrap();
-        let ways = [(&valkey.target, None), (&recipe, None), (&recipe, Some(&client))];
+        let ways = [
+            (&valkey.target, None),
+            (&recipe, None),
+            (&recipe, Some((&client, Way::Pipeline as Wrap))),
+            (&recipe, Some((&client, Way::Calls as Wrap))),
+        ];
         println!(
-            "\n| Command | Value bytes | Valkey, op/s | RESP / Valkey | Client / RESP | Replicas' µs, RESP | Replicas' µs, client |"
+            "\n| Command | Value bytes | Valkey, op/s | RESP / Valkey | Pipeline / RESP | Calls / RESP | Replicas' µs, RESP | Replicas' µs, pipeline |"
         );
-        println!("|---|--:|--:|--:|--:|--:|--:|");
+        println!("|---|--:|--:|--:|--:|--:|--:|--:|");
         for (kind, bytes) in KINDS.into_iter().flat_map(|kind| [(kind, 16), (kind, 16 << 10)]) {
             if bytes > 16 && ["INCR", "SCAN", "EXISTS"].iter().any(|name| kind.starts_with(name)) {
                 continue;
             }
             let workload = Workload::new(kind, bytes);
-            let (mut rates, mut costs): ([Vec<f64>; 3], [Vec<f64>; 3]) = Default::default();
-            for (way, (target, client)) in ways.into_iter().enumerate().cycle().take(3 * ROUNDS) {
+            let (mut rates, mut costs): ([Vec<f64>; 4], [Vec<f64>; 4]) = Default::default();
+            for (way, (target, client)) in ways.into_iter().enumerate().cycle().take(4 * ROUNDS) {
                 if rates[way].is_empty() && client.is_none() || kind.starts_with("APPEND") {
                     preload(target, KEYS, &workload.value).await;
                 }
@@ -254,11 +285,11 @@ fn each_kind_of_command_beside_valkey() {
             let median = |mut figures: Vec<f64>| {
                 *figures.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1
             };
-            let ([base, resp, native], [_, resp_cost, native_cost]) =
+            let ([base, resp, piped, calls], [_, resp_cost, piped_cost, _]) =
                 (rates.map(median), costs.map(median));
-            let (ratio, native_ratio) = (resp / base, native / resp);
+            let (resp, piped, calls) = (resp / base, piped / resp, calls / resp);
             println!(
-                "| {kind} | {bytes} | {base:.0} | {ratio:.2} | {native_ratio:.2} | {resp_cost:.2} | {native_cost:.2} |"
+                "| {kind} | {bytes} | {base:.0} | {resp:.2} | {piped:.2} | {calls:.2} | {resp_cost:.2} | {piped_cost:.2} |"
             );
         }
         println!(

@@ -105,8 +105,8 @@ impl Dialogue {
 
     /// Has the draft's last command, which is at `start`, join the unit.
     #[inline]
-    fn join(&mut self, mut access: Access, start: usize, draft: &mut Draft) {
-        if let Some(numbering) = &mut self.numbering {
+    fn join(&self, mut access: Access, start: usize, draft: &mut Draft) {
+        if let Some(numbering) = &self.numbering {
             access = numbering.label(self.holder, access, &mut draft.commands, start);
         }
         draft.accesses.push(access);

@@ -3,8 +3,10 @@
 use recipe_core::{Access, Command, Internal};
 
 use crate::state::{Holder, Label, SessionId};
-use crate::wire;
 use crate::words::is;
+
+/// A holder, five numbers of up to ten bytes, and a flag.
+const MAX_LABEL_BYTES: usize = size_of::<Holder>() + 5 * 10 + 1;
 
 /// Where a connection stands since its last `RECIPE.NUMBER`. The default refuses every write.
 #[derive(Default)]
@@ -14,7 +16,6 @@ pub(super) struct Numbering {
     answered: u64,
     /// Reads go through the log too, so that a repeat cannot see the writes behind it.
     logs_reads: bool,
-    scratch: Vec<u8>,
 }
 
 pub(super) fn number(word: &[u8]) -> Option<u64> {
@@ -28,12 +29,11 @@ impl Numbering {
         let session = if session == b"-" { None } else { Some(SessionId::parse(session)?) };
         let (next, answered, logs_reads) = (number(next)?, number(answered)?, is(logged, "ALL"));
         let session = session.filter(|_| may_write);
-        (logs_reads || is(logged, "WRITES")).then(|| Numbering {
+        (logs_reads || is(logged, "WRITES")).then_some(Numbering {
             session,
             next,
             answered,
             logs_reads,
-            scratch: Vec::new(),
         })
     }
 
@@ -48,7 +48,7 @@ impl Numbering {
     /// Labels the last of `commands`, which is at `start`, if it goes through the log. Returns the
     /// access that it then has.
     pub fn label(
-        &mut self,
+        &self,
         holder: Holder,
         access: Access,
         commands: &mut Vec<u8>,
@@ -58,9 +58,29 @@ impl Numbering {
         let is_logged = access == Access::Write || reads && self.logs_reads;
         let Some(session) = self.session.filter(|_| is_logged) else { return access };
         let label = Label { holder, session, number: self.next, answered: self.answered, reads };
-        self.scratch.clear();
-        wire::encode_into(&label, &mut self.scratch);
-        Internal::label_last(&self.scratch, commands, start);
+        let mut buffer = [0; MAX_LABEL_BYTES];
+        let label = postcard::to_slice(&label, &mut buffer).expect("the longest label fits");
+        Internal::label_last(label, commands, start);
         Access::Write
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_label_fits_and_leaves_the_command_whole() {
+        let most = u64::MAX;
+        let session = Some(SessionId { generation: most, index: most, place: most });
+        let numbering = Numbering { session, next: most, answered: most, logs_reads: true };
+        let mut commands = Command::encode(&[b"GET", b"k"]);
+        assert_eq!(numbering.label([9; 16], Access::Read, &mut commands, 0), Access::Write);
+        let Some(Internal::Labelled { label, command }) =
+            Command::all_in(&commands).find_map(Internal::read)
+        else {
+            panic!("it has no label");
+        };
+        assert_eq!((label.len(), command.exactly()), (MAX_LABEL_BYTES, Some([&b"k"[..]])));
     }
 }
