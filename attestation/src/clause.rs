@@ -117,3 +117,42 @@ impl Charter {
             == (other.policy(), other.rotation(), other.service_version())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Measurement;
+
+    /// Stored charters hold these bytes, under a signature.
+    #[test]
+    fn the_encoding_of_each_clause_never_changes() {
+        let policy = Policy {
+            measurements: [Measurement(vec![0xab, 0xcd])].into(),
+            minimum_tcb: [("t".into(), 7)].into(),
+            accepted_advisories: ["A".into()].into(),
+            date_floor: 300,
+            dangerous_allow_debug: true,
+            dangerous_root: None,
+        };
+        let survivors = vec![postcard::from_bytes(&[0x11; 16]).unwrap()];
+        let certificates = vec![ListedCertificate { fingerprint: [0x22; 32], expires_at: 5 }];
+        let client = Client { certificates, sealed_rights: vec![0xee] };
+        for (clause, expected) in [
+            (Clause::TrustedClock, "00".into()),
+            (Clause::Service("s".into()), "01 0173".into()),
+            (Clause::Policy(policy), "02 0102abcd 01017407 010141 ac02 01 00".into()),
+            (
+                Clause::Rotation(Rotation { number: 2, oldest_on_disk: 1, survivors }),
+                format!("03 02 01 01{}", "11".repeat(16)),
+            ),
+            (
+                Clause::Clients([("c".into(), client)].into()),
+                format!("04 010163 01{}05 01ee", "22".repeat(32)),
+            ),
+            (Clause::ServiceVersion(9), "05 09".into()),
+        ] {
+            let encoded = hex::encode(postcard::to_stdvec(&clause).unwrap());
+            assert_eq!(encoded, expected.replace(' ', ""));
+        }
+    }
+}

@@ -61,3 +61,34 @@ fn replies_are_bounded_however_often_a_large_value_is_named() {
     assert!(wire.ask("APPEND v 1; APPEND v 2").starts_with(":16777216; -ERR string exceeds"));
     assert!(wire.ask(&format!("SCAN 0 MATCH {}", "*".repeat(1025))).starts_with("-ERR a pattern"));
 }
+
+#[test]
+fn a_key_past_the_limit_is_refused_and_stores_nothing() {
+    let cluster = Cluster::serving();
+    let mut connection = cluster.endpoint(1).connect();
+    let mut set_two = |length| {
+        redis::cmd("MSET")
+            .arg("short")
+            .arg(length)
+            .arg(vec![b'k'; length])
+            .arg(1)
+            .exec(&mut connection)
+    };
+    set_two(64 << 10).unwrap();
+    assert!(set_two((64 << 10) + 1).unwrap_err().to_string().contains("at most 65536 bytes"));
+    assert_eq!(cluster.get("short"), "65536");
+}
+
+#[test]
+fn a_pipeline_that_builds_one_value_is_cut_into_many_entries() {
+    let cluster = Cluster::serving();
+    let applied = || cluster.status_of(1)["applied"].as_u64().unwrap();
+    let (before, mut appends) = (applied(), redis::pipe());
+    for _ in 0..2000 {
+        appends.append("log", &[b'x'; 100][..]);
+    }
+    let lengths: Vec<usize> = appends.query(&mut cluster.endpoint(1).connect()).unwrap();
+    assert_eq!(lengths.last(), Some(&200_000));
+    // Each entry holds the replica's only thread while it opens and seals that value again and again.
+    assert!(applied() - before > 20, "{} entries", applied() - before);
+}

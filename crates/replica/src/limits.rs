@@ -12,6 +12,9 @@ const MIB: usize = 1 << 20;
 /// as it is applied, so it is the same for all replicas and for all stored entries.
 pub(crate) const MAX_READ_BYTES: usize = 64 * MIB;
 
+/// The longest new key, as far as the service says which of its arguments are keys.
+pub(crate) const MAX_KEY_BYTES: usize = 64 * KIB;
+
 /// The most sessions. Their eviction decides which writes run, so it too is the same everywhere.
 pub(crate) const MAX_SESSIONS: usize = 16_384;
 /// How many bytes of unacknowledged replies are kept for one session, and for all together.

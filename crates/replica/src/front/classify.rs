@@ -5,6 +5,7 @@ use recipe_core::store::Contents;
 use recipe_core::{Access, Command, Reply, Scope, Service, Signature};
 
 use crate::Rights;
+use crate::limits::MAX_KEY_BYTES;
 use crate::words::wrong_arity;
 
 /// Commands about the connection itself.
@@ -136,7 +137,21 @@ pub(super) fn classify(command: Command, service: &dyn Service, store: &Contents
     }
     match service.access(command) {
         Access::None => classify_unclaimed(command, service, store),
+        Access::Write if command.encoded_bytes() > MAX_KEY_BYTES => {
+            check_keys(command, service, store)
+        }
         access => Class::Service(access),
+    }
+}
+
+/// Keys lie in trusted memory, and `SCAN` goes through each in one step. One that is there already
+/// can still be written and deleted.
+#[inline(never)]
+fn check_keys(command: Command, service: &dyn Service, store: &Contents) -> Class {
+    let mut keys = service.scope(command).keys(command).into_iter().flatten();
+    match keys.any(|key| key.len() > MAX_KEY_BYTES && store.get(key).is_none()) {
+        true => Class::Refused(format!("ERR a key may have at most {MAX_KEY_BYTES} bytes")),
+        false => Class::Service(Access::Write),
     }
 }
 

@@ -11,6 +11,8 @@ use crate::state::bytes_read;
 pub(super) const UNIT_COMMANDS: usize = 4096;
 /// While no value is as long as this, each is taken to be as long as the longest.
 const WORTH_A_LOOKUP: usize = 16 << 10;
+/// After this many writes in a unit, they are taken to have all been added to one value.
+const WRITES_THAT_MAY_ADD_UP: usize = 128;
 
 pub(super) struct Draft<'a> {
     pub service: &'a dyn Service,
@@ -32,7 +34,15 @@ impl<'a> Draft<'a> {
     ) -> Self {
         let commands = Vec::with_capacity(input_bytes.min(limits.unit_bytes));
         let (longest, room) = (store.longest_value_bytes(), (limits.output_bytes / 16).max(1));
-        let forecast = Forecast { service, store, longest, longest_write: 0, room };
+        let forecast = Forecast {
+            service,
+            store,
+            longest,
+            longest_write: 0,
+            writes: 0,
+            written_bytes: 0,
+            room,
+        };
         Draft { service, store, limits, bulletin, commands, accesses: Vec::new(), forecast }
     }
 
@@ -52,11 +62,15 @@ pub(super) struct Forecast<'a> {
     /// Of all values, stored or written by the unit.
     longest: usize,
     longest_write: usize,
+    writes: usize,
+    written_bytes: usize,
     room: usize,
 }
 
 impl Forecast<'_> {
     fn note_write(&mut self, length: usize) {
+        (self.writes, self.written_bytes) = (self.writes + 1, self.written_bytes + length);
+        let length = if self.writes > WRITES_THAT_MAY_ADD_UP { self.written_bytes } else { length };
         self.longest_write = self.longest_write.max(length);
         self.longest = self.longest.max(length);
     }

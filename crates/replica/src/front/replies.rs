@@ -76,13 +76,18 @@ impl OwnReplies {
     }
 
     /// These and the unit's replies, in the order of their commands. If the unit `has_failed`, so
-    /// have those of these that come behind its first failure.
+    /// have those of these that come behind its first failure, unless a write behind them is in
+    /// doubt: they may be its `QUEUED`s, which must not read as if it had no effect.
     pub fn weave(self, mut replies: &[u8], has_failed: bool) -> Vec<u8> {
         if replies.is_empty() {
             return self.bytes;
         }
         let mut out = Vec::with_capacity(self.bytes.len() + replies.len());
-        let (mut taken, mut is_behind_failure) = (0, false);
+        let (mut taken, mut is_behind_failure, mut all) = (0, false, replies);
+        let each =
+            std::iter::from_fn(|| (has_failed && !all.is_empty()).then(|| take_reply(&mut all)));
+        let last_in_doubt =
+            each.enumerate().filter(|(_, reply)| reply.starts_with(b"-UNKNOWN")).last();
         let ends = self.places.iter().skip(1).map(|&(_, start)| start).chain([self.bytes.len()]);
         for (&(before, start), end) in self.places.iter().zip(ends) {
             for _ in std::mem::replace(&mut taken, before)..before {
@@ -91,7 +96,7 @@ impl OwnReplies {
                     && (reply.starts_with(b"-TRYAGAIN") || reply.starts_with(b"-UNKNOWN"));
                 out.extend_from_slice(reply);
             }
-            match is_behind_failure {
+            match is_behind_failure && last_in_doubt.is_none_or(|(place, _)| place < before) {
                 true => Reply::new(&mut out).error(BEHIND_A_FAILURE),
                 false => out.extend_from_slice(&self.bytes[start..end]),
             }
@@ -109,6 +114,18 @@ mod tests {
     fn only_real_nils_change_in_resp3() {
         let replies = b"$5\r\n$-1\r\n\r\n*2\r\n$-1\r\n:-1\r\n*-1\r\n+OK\r\n";
         assert_eq!(in_resp3(replies).unwrap(), b"$5\r\n$-1\r\n\r\n*2\r\n_\r\n:-1\r\n_\r\n+OK\r\n");
+    }
+
+    #[test]
+    fn what_was_queued_for_a_transaction_in_doubt_is_not_called_failed() {
+        let mut own = OwnReplies::default();
+        for (before, text) in [(1, "OK"), (1, "QUEUED"), (2, "behind")] {
+            Reply::new(own.after(before)).status(text);
+        }
+        let woven = own.weave(b"-TRYAGAIN\r\n-UNKNOWN\r\n", true);
+        let expected =
+            format!("-TRYAGAIN\r\n+OK\r\n+QUEUED\r\n-UNKNOWN\r\n-{BEHIND_A_FAILURE}\r\n");
+        assert_eq!(String::from_utf8(woven).unwrap(), expected);
     }
 
     #[test]
