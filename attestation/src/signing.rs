@@ -1,6 +1,7 @@
 //! Ed25519 keys, for the owner and for tickets.
 
 use std::fmt;
+use std::str::FromStr;
 
 use recipe_core::Entropy;
 use recipe_core::cipher::Secret;
@@ -64,6 +65,20 @@ pub struct BadSignature;
 /// The public half of a [`SigningKey`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PublicKey(pub(crate) [u8; 32]);
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl FromStr for PublicKey {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, &'static str> {
+        hex::FromHex::from_hex(text).map(PublicKey).map_err(|_| "a key has 64 hexadecimal digits")
+    }
+}
 
 impl PublicKey {
     pub(crate) fn verify(

@@ -132,6 +132,8 @@ fn regenerate() {
     let first = Cluster::serving();
     Wire::new(first.endpoint(1).tls()).ask("MSET 'in the checkpoint' first gone 1; DEL gone");
     let mut cluster = restored(raft(), &first.back_up("backup"), &first.directory);
+    // The fixture has to open for much longer than a certificate usually lasts.
+    run(cluster.owner_command("client", "renew").args(["default", "--days", "36500"])).succeeds();
     count_in_a_session(&cluster, SESSIONS[0]);
     cluster.kill_all();
     // With so short a journal, each seat checkpoints as soon as it runs.

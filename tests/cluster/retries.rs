@@ -110,7 +110,7 @@ fn a_write_with_an_unknown_outcome_is_sent_again_only_under_its_number() {
 
 #[test]
 fn an_evicted_write_is_unknown_only_if_an_earlier_copy_may_have_run() {
-    for second in ["-NOSESSION\r\n", "-NOREPLY\r\n", "-NOPERM\r\n"] {
+    for second in ["-NOSESSION\r\n", "-NOREPLY\r\n", "-NOPERM\r\n", "-ERR unknown command\r\n"] {
         let (finished, sent) = run_against(ORDERED, &[HANG_UP, second, OK], "set key value");
         finished.fails_with("may or may not take effect");
         assert_eq!(sent.len(), 2);

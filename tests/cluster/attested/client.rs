@@ -8,7 +8,7 @@ use recipe_test_vendor::Guest;
 
 use super::{Attested, NEW, OLD};
 use crate::harness::files::edit;
-use crate::harness::{SEATS, wait_for, wait_until};
+use crate::harness::{SEATS, run, wait_for, wait_until};
 use crate::rust_client::{connect, options, wait};
 
 for_each_tee!(a_client_refuses_a_build_that_its_policy_lacks);
@@ -35,9 +35,11 @@ fn a_client_refuses_a_build_that_its_policy_lacks(tee: Tee) {
     assert!(wait(Options::new(&copy).dangerous_skip_evidence().connect()).is_ok());
 
     let text = fs::read_to_string(cluster.config()).unwrap();
-    let line = text.lines().find(|line| line.starts_with("cluster =")).unwrap();
-    fs::write(&config, text.replace(line, &format!("cluster = \"{:032}\"", 0))).unwrap();
-    assert_eq!(refusal(Options::new(&copy)), Some(EvidenceError::WrongBinding));
+    for (key, digits) in [("cluster", 32), ("owner", 64)] {
+        let line = text.lines().find(|line| line.starts_with(&format!("{key} ="))).unwrap();
+        fs::write(&config, text.replace(line, &format!("{key} = \"{:0digits$}\"", 0))).unwrap();
+        assert_eq!(refusal(Options::new(&copy)), Some(EvidenceError::WrongBinding));
+    }
 }
 
 #[test]
@@ -52,6 +54,11 @@ fn a_long_lived_client_takes_up_the_files_for_a_new_build() {
     }
     assert!(matches!(refusal(Options::new(outdated)), Some(EvidenceError::UnlistedMeasurement(_))));
     assert_eq!(wait(client.incr("n")).unwrap(), 2);
+
+    // New keys for the owner, on top of a rotation of those that it had.
+    cluster.policy("revoke", &[&cluster.measurement(OLD)]).succeeds();
+    run(&mut cluster.owner_command("owner", "rotate")).succeeds();
+    assert_eq!(wait(connect(&cluster).incr("n")).unwrap(), 3);
 }
 
 #[test]

@@ -55,7 +55,7 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     note(format_args!(
         "The keys in {root} are new. The cluster stops for a moment, to start again under them.\n\
          A host elsewhere needs its node-N/charter now; its replica then restarts by itself.\n\
-         Every client needs the three files in client/, or adding again with `recipe client add`."
+         Every client needs cluster.toml and the three files in client/, or adding again with `recipe client add`."
     ));
     let absent = tokio::select! {
         biased;

@@ -84,9 +84,14 @@ async fn restore(
             "the backup is of the service {service:?}; restore it with the program that runs that"
         );
     }
-    let mut restorer =
-        Restorer::new(&keys, charter.charter(), secrets, &mut Entropy::from_system())
-            .map_err(unusable)?;
+    let mut restorer = Restorer::new(
+        &keys,
+        charter.charter(),
+        secrets,
+        trust_retired_key,
+        &mut Entropy::from_system(),
+    )
+    .map_err(unusable)?;
     let staging = Staging::begin(&directory)?;
     let copies = config.seats.iter().map(|seat| create_checkpoint(&staging.directory(), seat.id));
     let copies = copies.collect::<io::Result<Vec<_>>>().map_err(unwritable)?;

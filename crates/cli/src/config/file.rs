@@ -27,6 +27,7 @@ struct Document {
     durability: Option<Spanned<Durability>>,
     trusted_clock: Option<Spanned<bool>>,
     charter_version: Option<u64>,
+    owner: Option<Spanned<String>>,
     policy: Option<Spanned<PolicyTable>>,
     seat: Vec<SeatTable>,
     transport: Option<TransportKind>,
@@ -70,6 +71,7 @@ impl ConfigFile {
                 .unwrap_or_default(),
             trusted_clock: document.trusted_clock.as_ref().is_some_and(|value| *value.get_ref()),
             policy: document.policy.as_ref().map(|table| source.policy(table)).transpose()?,
+            owner: document.owner.as_ref().map(|key| source.owner(key)).transpose()?,
             charter_version: document.charter_version.unwrap_or(1),
             transport: TransportConfig {
                 kind: document.transport.unwrap_or_default(),
@@ -114,6 +116,15 @@ impl ConfigFile {
                 charter.seats
             );
             return Err(self.source.error(None, problem));
+        }
+        if self.owner.is_some_and(|key| key != charter.owner)
+            && self.charter_version == charter.version
+        {
+            let problem =
+                format_args!("owner is not the key that signed the charter; {SIGNATURE_NEEDED}");
+            return Err(self
+                .source
+                .error(self.document.owner.as_ref().map(Spanned::span), problem));
         }
         if self.policy.clone().unwrap_or_default() != *charter.policy()
             && self.charter_version == charter.version
@@ -182,6 +193,7 @@ impl Config {
             self.trusted_clock,
             self.charter_version,
         );
+        text.extend(self.owner.map(|key| format!("owner = \"{key}\"\n")));
         text += &self.transport.lines();
         if let Some(policy) = &self.policy {
             let mut table = toml_edit::Table::new();

@@ -11,7 +11,7 @@ mod transport;
 use std::net::{IpAddr, Ipv6Addr};
 
 use anyhow::{Context, Result};
-use recipe_attestation::Policy;
+use recipe_attestation::{Policy, PublicKey};
 pub use recipe_client::config::Host;
 use recipe_client::config::ListedSeat;
 use recipe_core::{Seat, Seats};
@@ -35,6 +35,8 @@ pub struct Config {
     pub trusted_clock: bool,
     /// `None` on a platform without hardware.
     pub policy: Option<Policy>,
+    /// Goes with a policy, for clients that check evidence.
+    pub owner: Option<PublicKey>,
     /// The version of the charter whose seats and policy these are.
     pub charter_version: u64,
     /// In order. Their numbers may have gaps.

@@ -58,6 +58,7 @@ impl Revision<'_> {
             let mut table = table.ok().context("give the policy a [policy] table")?;
             policy::show(self.charter.policy(), &mut table);
             document["policy"] = table.into();
+            set(&mut document["owner"], self.charter.owner.to_string());
         }
 
         let kept = file.seat_ids().iter().filter(|&seat| !self.dropped.contains(seat));

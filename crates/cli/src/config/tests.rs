@@ -4,6 +4,7 @@ fn sample() -> Config {
     let seat =
         |id| SeatConfig { id, host: Host::loopback(), ports: Ports::from_base(7400, id).unwrap() };
     Config {
+        owner: Some("cd".repeat(32).parse().unwrap()),
         policy: Some(Policy {
             measurements: ["0a0b", "ff"].map(|text| text.parse().unwrap()).into(),
             minimum_tcb: [("qe_svn".into(), 8)].into(),

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use recipe_attestation::{Platform, Policy};
+use recipe_attestation::{Platform, Policy, PublicKey};
 use recipe_core::{MAX_SEATS, Seat};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -102,6 +102,12 @@ impl Source {
     pub fn platform(&self, name: &Spanned<String>) -> Result<Arc<dyn Platform>> {
         recipe_attestation::platform(name.get_ref())
             .map_err(|error| self.error(Some(name.span()), error))
+    }
+
+    /// The owner's key that a value spells.
+    pub fn owner(&self, key: &Spanned<String>) -> Result<PublicKey> {
+        let refuse = |error| self.error(Some(key.span()), format_args!("{error}; correct it"));
+        key.get_ref().parse().map_err(refuse)
     }
 
     /// The policy that a table shows.

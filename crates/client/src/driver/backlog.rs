@@ -68,6 +68,11 @@ impl Backlog {
     /// Queues on `link` all that waits. With `wants_hint`, it also asks for the coordinator.
     pub fn send(&mut self, link: &mut Link, wants_hint: &mut bool) {
         self.is_unordered = !link.is_ordered;
+        // The files may have been replaced by those of a cluster that knows no repeat from a new write.
+        if self.is_unordered && self.session.take().is_some() {
+            let cause = declined(&link.connection, Reply::Error("NOSESSION it has none".into()));
+            self.rewind(&cause.into());
+        }
         let mut has_acknowledged = false;
         while let Some(mut request) = self.unsent.pop_front() {
             if !request.is_in_doubt && self.settles_unsent(&mut request, link) {
@@ -137,8 +142,8 @@ impl Backlog {
                 self.setback.get_or_insert(Setback::Failed(cause(reply)));
             }
             _ if self.setback.is_some() => request.doubt(could_write),
-            // Neither says what an earlier copy did.
-            Some(kind @ ("NOREPLY" | "NOPERM")) if request.is_in_doubt || kind == "NOREPLY" => {
+            // A seat may refuse by itself, which says nothing of what an earlier copy did.
+            Some(kind) if request.is_in_doubt || kind == "NOREPLY" => {
                 request.doubt(could_write);
                 request.fail(&cause(reply));
             }

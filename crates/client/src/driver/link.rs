@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use recipe_attestation::{ClusterId, EvidenceError, Platform, Policy, server_binding};
+use recipe_attestation::{ClusterId, EvidenceError, Platform, Policy, PublicKey, server_binding};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -22,6 +22,7 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
 struct Document {
     cluster: Spanned<String>,
     platform: Spanned<String>,
+    owner: Option<Spanned<String>>,
     policy: Option<Spanned<PolicyTable>>,
     seat: Vec<SeatTable>,
 }
@@ -30,36 +31,51 @@ struct Document {
 pub(super) struct Files {
     pub seats: Vec<ListedSeat>,
     credentials: Credentials,
-    cluster: ClusterId,
-    /// `None` if evidence is not checked.
-    platform: Option<Arc<dyn Platform>>,
+    /// `None` if evidence is not checked, or there is no hardware to make any.
+    expected: Option<Expected>,
+}
+
+/// What a seat's evidence has to show.
+struct Expected {
+    platform: Arc<dyn Platform>,
     policy: Policy,
+    cluster: ClusterId,
+    owner: PublicKey,
 }
 
 impl Files {
     pub fn read(options: &Options) -> Result<Self, Error> {
         let source = Source::read(&options.config)?;
-        let Document { cluster, platform, policy, seat } = source.parse()?;
+        let Document { cluster, platform, owner, policy, seat } = source.parse()?;
         let id = hex::FromHex::from_hex(cluster.get_ref()).map_err(|_| {
             let problem = "a cluster's id has 32 hexadecimal digits; copy the owner's file again";
             source.error::<Error>(Some(cluster.span()), problem)
         })?;
+        let platform = options.checks_evidence.then(|| source.platform(&platform)).transpose()?;
+        let expect = |platform| {
+            let owner = owner.as_ref().ok_or_else(|| {
+                source.error::<Error>(None, "it has no `owner`; copy the owner's file again")
+            })?;
+            let policy = policy.as_ref().map(|table| source.policy(table)).transpose()?;
+            let (policy, owner) = (policy.unwrap_or_default(), source.owner(owner)?);
+            Ok::<_, Error>(Expected { platform, policy, cluster: ClusterId(id), owner })
+        };
         Ok(Files {
             seats: source.seats(&seat)?,
             credentials: Credentials::load(&options.credentials)?,
-            cluster: ClusterId(id),
-            platform: options.checks_evidence.then(|| source.platform(&platform)).transpose()?,
-            policy: policy.map(|table| source.policy(&table)).transpose()?.unwrap_or_default(),
+            expected: platform.filter(|it| it.has_hardware()).map(expect).transpose()?,
         })
     }
 
     async fn check_evidence(&self, connection: &mut Connection) -> Result<(), Error> {
-        let Some(platform) = &self.platform else { return Ok(()) };
-        let binding = server_binding(self.cluster, &connection.certificate);
+        let Some(Expected { platform, policy, cluster, owner }) = &self.expected else {
+            return Ok(());
+        };
+        let binding = server_binding(*cluster, *owner, &connection.certificate);
         let verdict = match connection.call(&[b"RECIPE.EVIDENCE"]).await? {
             Reply::Bulk(evidence) => {
                 let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-                platform.verify(&evidence, &binding, &self.policy, now).map(drop)
+                platform.verify(&evidence, &binding, policy, now).map(drop)
             }
             Reply::Error(message) => Err(EvidenceError::Unavailable(message)),
             _ => Err(EvidenceError::WrongPlatform(platform.name())),

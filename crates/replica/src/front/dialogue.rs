@@ -258,9 +258,17 @@ impl Dialogue {
                 return Err("ERR sessions need a protocol with a total order".into());
             }
             Native::Number => {
+                let parsed = Numbering::parse(command, may_write);
+                // Or one unit could have every replica copy a large kept reply thousands of times.
+                let continues = parsed.as_ref().zip(self.numbering.as_ref());
+                if !draft.accesses.is_empty()
+                    && !continues.is_some_and(|(new, old)| new.continues(old))
+                {
+                    return Ok(Step::Wait);
+                }
                 // The commands behind a bad one must not run under the numbers of an earlier one.
                 self.numbering = Some(Numbering::default());
-                self.numbering = Some(Numbering::parse(command, may_write).ok_or(SYNTAX_ERROR)?);
+                self.numbering = Some(parsed.ok_or(SYNTAX_ERROR)?);
                 bulletin.name_coordinator(self.reply(draft));
             }
             Native::Open => return Ok(Step::OpenSession),

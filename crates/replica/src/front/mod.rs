@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use recipe_attestation::{Charter, ClusterId, Platform, server_binding};
+use recipe_attestation::{Charter, ClusterId, Platform, PublicKey};
 use recipe_core::{Entropy, ProtocolKind, Seat};
 use rustls::ServerConnection;
 
@@ -55,7 +55,8 @@ pub(crate) struct Front {
     limits: Limits,
     date: Arc<HostDate>,
     names: Vec<String>,
-    cluster: ClusterId,
+    /// The cluster's id and its owner's key.
+    cluster: (ClusterId, PublicKey),
     bulletin: Bulletin,
     /// No connection is taken without these.
     entrusted: Option<(Identity, Roster)>,
@@ -76,6 +77,7 @@ pub(crate) struct Front {
 
 impl Front {
     pub fn new(
+        charter: &Charter,
         names: Vec<String>,
         limits: Limits,
         protocol: ProtocolKind,
@@ -87,7 +89,7 @@ impl Front {
             limits,
             date,
             names,
-            cluster: ClusterId([0; 16]),
+            cluster: (charter.cluster, charter.owner),
             bulletin: Bulletin { is_ordered, is_active: false, coordinator: None, evidence },
             entrusted,
             followed: 0,
@@ -109,8 +111,7 @@ impl Front {
         entropy: &mut Entropy,
     ) -> Result<(), Failure> {
         let identity = Identity::issue(secrets.clone(), &self.names, &self.date, entropy)?;
-        self.cluster = charter.cluster;
-        self.bulletin.evidence.bind(server_binding(self.cluster, &identity.certificate));
+        self.bulletin.evidence.bind(identity.binding(self.cluster));
         self.entrusted = Some((identity, Roster::of(charter, &secrets.pages)));
         Ok(())
     }
@@ -153,7 +154,7 @@ impl Front {
         if let Some((identity, _)) = self.entrusted.as_mut().filter(|(it, _)| it.is_due(today)) {
             *identity =
                 Identity::issue(identity.secrets.clone(), &self.names, &self.date, entropy)?;
-            self.bulletin.evidence.bind(server_binding(self.cluster, &identity.certificate));
+            self.bulletin.evidence.bind(identity.binding(self.cluster));
         }
         self.bulletin.evidence.tick(now);
         while let Some((&id, connection)) = self.connections.range(self.first_unproven..).next() {

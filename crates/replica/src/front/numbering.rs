@@ -28,6 +28,8 @@ impl Numbering {
         let [session, next, answered, logged] = command.exactly()?;
         let session = if session == b"-" { None } else { Some(SessionId::parse(session)?) };
         let (next, answered, logs_reads) = (number(next)?, number(answered)?, is(logged, "ALL"));
+        // No connection lives to count from here to the end.
+        let next = Some(next).filter(|&next| next < 1 << 63)?;
         let session = session.filter(|_| may_write);
         (logs_reads || is(logged, "WRITES")).then_some(Numbering {
             session,
@@ -35,6 +37,11 @@ impl Numbering {
             answered,
             logs_reads,
         })
+    }
+
+    /// Whether it gives no number that `earlier` may have given.
+    pub fn continues(&self, earlier: &Numbering) -> bool {
+        self.session == earlier.session && self.next >= earlier.next
     }
 
     pub fn has_session(&self) -> bool {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
+use recipe_attestation::{Binding, ClusterId, PublicKey, server_binding};
 use recipe_core::Entropy;
 use rustls::crypto::CryptoProvider;
 use rustls::crypto::ring::{cipher_suite, kx_group};
@@ -64,6 +65,10 @@ impl Identity {
             configure(&secrets, names.into(), validity, date.clone(), entropy)
                 .map_err(|error| Failure::Certificate(error.to_string()))?;
         Ok(Identity { secrets, config: config.into(), certificate, validity, issued_at })
+    }
+
+    pub fn binding(&self, (cluster, owner): (ClusterId, PublicKey)) -> Binding {
+        server_binding(cluster, owner, &self.certificate)
     }
 
     /// It is also due after the clock was put back, or it would not be valid yet.

@@ -83,6 +83,9 @@ struct Answered {
     responder: Responder,
     half: Half,
     answer: Bytes,
+    at: Duration,
+    /// An answer is far longer than the hello that draws it, which anyone can send again.
+    repeat_from: Duration,
 }
 
 /// The handshakes that are under way.
@@ -156,6 +159,7 @@ impl Greeter {
 
     pub fn tick(&mut self, now: Duration) {
         self.hellos.clear();
+        self.answered.retain(|answered| now - answered.at < GIVE_UP_AFTER);
         self.started.retain(|_, started| now - started.at < GIVE_UP_AFTER);
         for (&seat, started) in
             self.started.iter_mut().filter(|(_, started)| now >= started.repeat_at)
@@ -223,7 +227,7 @@ impl Greeter {
     }
 
     fn may_look_at(&mut self, route: Route) -> bool {
-        self.hellos.len() < ROUTES_PER_TICK && {
+        (self.hellos.len() < ROUTES_PER_TICK || matches!(route, Route::Seat(_))) && {
             let count = self.hellos.entry(route).or_default();
             *count = count.saturating_add(1);
             *count <= HELLOS_PER_ROUTE
@@ -244,7 +248,11 @@ impl Greeter {
         now: Duration,
     ) -> Result<(), AdmissionError> {
         if let Some(place) = self.find(from, link) {
-            self.frames.push_back((route, self.answered[place].answer.clone()));
+            let answered = &mut self.answered[place];
+            if now >= answered.repeat_from {
+                answered.repeat_from = now + REPEAT_HELLO / 2;
+                self.frames.push_back((route, answered.answer.clone()));
+            }
         } else if let Some(cookie) =
             self.rations.cookie(from, &mut self.entropy).filter(|&it| Some(it) != terms.cookie)
         {
@@ -263,7 +271,15 @@ impl Greeter {
             if let Some((oldest, _)) = earlier.rev().nth(ANSWERED_PER_PARTY - 1) {
                 self.answered.remove(oldest);
             }
-            self.answered.push_back(Answered { link, from, responder, half, answer });
+            self.answered.push_back(Answered {
+                link,
+                from,
+                responder,
+                half,
+                answer,
+                at: now,
+                repeat_from: now,
+            });
         }
         Ok(())
     }

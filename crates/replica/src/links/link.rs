@@ -34,6 +34,7 @@ enum Packet<C> {
 pub(super) struct Half {
     id: u64,
     peer: Party,
+    was_dialled: bool,
     senders: [Sender; 3],
 }
 
@@ -50,7 +51,7 @@ impl Half {
             let channel = Channel { link: id, from: me.into(), to: peer.into(), lane };
             Sender::rekeying_after(limits.frames_per_key, channel, entropy)
         });
-        (Half { id, peer, senders: [control, protocol, bulk] }, [a, b, c])
+        (Half { id, peer, was_dialled: peer < me, senders: [control, protocol, bulk] }, [a, b, c])
     }
 
     pub fn join(
@@ -73,6 +74,7 @@ impl Half {
             incarnation: other.incarnation,
             service_versions: other.service_versions.clone(),
             route,
+            was_dialled: self.was_dialled,
             heard_at: now,
             control: (control, Receiver::new(control_key, Delivery::Latest)),
             protocol: lane(protocol, protocol_key, limits.window_bytes),
@@ -95,6 +97,7 @@ pub(crate) struct Link {
     pub service_versions: RangeInclusive<u32>,
     pub heard_at: Duration,
     route: Route,
+    was_dialled: bool,
     control: (Sender, Receiver),
     protocol: Lane,
     bulk: Lane,
@@ -153,7 +156,7 @@ impl Link {
         };
         self.heard_at = now;
         // The side that was dialled answers by the way that the latest genuine frame came.
-        if let (Route::Return(_), Route::Return(_)) = (self.route, route) {
+        if self.was_dialled {
             self.route = route;
         }
         Ok(match payload.as_deref().and_then(wire::decode) {

@@ -43,10 +43,35 @@ fn a_flood_of_hellos_costs_little_and_keeps_nobody_out() {
 fn frames_that_the_host_never_takes_do_not_pile_up() {
     let [mut one, mut two, _] = parties();
     let (hello, counters) = (hello(&mut one), &mut Counters::default());
-    for _ in 0..3 * MAX_QUEUED_FRAMES {
-        two.handle_frame(Route::Return(1), &hello, Duration::ZERO, counters);
+    for now in (0..3 * MAX_QUEUED_FRAMES as u64).map(Duration::from_secs) {
+        two.handle_frame(Route::Return(1), &hello, now, counters);
     }
     assert_eq!(std::iter::from_fn(|| two.poll_frame()).count(), MAX_QUEUED_FRAMES + 1);
+}
+
+#[test]
+fn a_hello_that_is_sent_again_and_again_draws_few_answers() {
+    let [mut one, mut two, _] = parties();
+    let (hello, counters) = (hello(&mut one), &mut Counters::default());
+    (0..1000)
+        .for_each(|_| _ = two.handle_frame(Route::Return(1), &hello, Duration::ZERO, counters));
+    assert_eq!(std::iter::from_fn(|| two.poll_frame()).count(), 2);
+}
+
+#[test]
+fn a_handshake_that_came_by_another_seats_way_does_not_keep_to_it() {
+    let [mut one, mut two, _] = parties();
+    let (now, counters) = (Duration::ZERO, &mut Counters::default());
+    let [first, second, third] = [1, 2, 3].map(|number| Seat::try_from(number).unwrap());
+    let last_frame = |links: &mut Links| std::iter::from_fn(|| links.poll_frame()).last().unwrap();
+    two.handle_frame(Route::Seat(third), &hello(&mut one), now, counters);
+    one.handle_frame(Route::Seat(second), &last_frame(&mut two).1, now, counters);
+    two.handle_frame(Route::Seat(third), &last_frame(&mut one).1, now, counters);
+
+    one.seat(second).unwrap().send(&Control::WantSecrets);
+    two.handle_frame(Route::Return(7), &last_frame(&mut one).1, now, counters);
+    two.seat(first).unwrap().send(&Control::WantSecrets);
+    assert_eq!(last_frame(&mut two).0, Route::Return(7));
 }
 
 /// Counts the evidence that it makes, as if that were dear.

@@ -62,6 +62,7 @@ impl Restorer {
         keys: &OwnerKeys,
         charter: &Charter,
         cluster: NewCluster,
+        trusts_retired_keys: bool,
         entropy: &mut Entropy,
     ) -> Result<Self, BackupError> {
         if cluster.charter.charter().durability == Durability::Memory {
@@ -69,7 +70,11 @@ impl Restorer {
         }
         let [ours, theirs] = [&cluster.keys, keys].map(|keys| wire::encode(&keys.secrets.pages));
         assert!(ours == theirs, "the backup's pages would be divided by another secret");
-        let old = keys.archive_vault(charter);
+        let old = if trusts_retired_keys {
+            keys.archive_vault(charter)
+        } else {
+            keys.backup_vault(charter)
+        };
         let writer = FileWriter::new(
             Self::FILE,
             &cluster.keys.secrets.vault(cluster.charter.charter().cluster),

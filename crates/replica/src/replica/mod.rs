@@ -143,7 +143,7 @@ impl Replica {
             return Err(SetupError::Service { required, given });
         }
         let trusted_clock = charter.charter().trusts_clock().then(|| platform.clone());
-        let front = Front::new(server_names, limits, protocol, platform.clone());
+        let front = Front::new(charter.charter(), server_names, limits, protocol, platform.clone());
         let admission = Admission::new(charter, platform, Party::Seat(seat), ticket, &mut entropy)?
             .with_service_versions(service_versions(&service));
         let links = Links::new(admission, limits, max_frame_bytes, entropy.fork())?;

@@ -1,8 +1,9 @@
 //! Frames as UDP packets on one port.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use recipe_core::transport::Dropped;
 
@@ -26,7 +27,9 @@ pub struct Wire {
     /// Frames whose next hop has yet to answer ARP, oldest first.
     waiting: VecDeque<(SocketAddrV4, Vec<u8>)>,
     assembly: Assembly,
-    next_frame: u64,
+    frames_sent: u64,
+    /// Keyed, since a peer drops a frame whose number a stranger has used before.
+    numbering: RandomState,
     pub dropped: Dropped,
 }
 
@@ -39,8 +42,6 @@ pub struct Intake {
 
 impl Wire {
     pub fn new(port: Port, settings: &Settings) -> Self {
-        // Past every number of an earlier start, which a peer would take for a repeat.
-        let next_frame = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         Wire {
             port,
             mtu: settings.mtu,
@@ -49,7 +50,8 @@ impl Wire {
             neighbours: Neighbours::default(),
             waiting: VecDeque::new(),
             assembly: Assembly::new(),
-            next_frame,
+            frames_sent: 0,
+            numbering: RandomState::new(),
             dropped: Dropped::default(),
         }
     }
@@ -126,11 +128,12 @@ impl Wire {
     fn split(&mut self, station: Station, via: Mac, to: SocketAddrV4, frame: &[u8]) {
         let piece_bytes = packet::piece_bytes(self.mtu);
         let mut pieces = frame.chunks(piece_bytes).enumerate();
-        self.next_frame = self.next_frame.wrapping_add(1);
+        self.frames_sent += 1;
+        let number = self.numbering.hash_one(self.frames_sent);
         let is_queued = self.port.room() >= pieces.len()
             && pieces.all(|(place, bytes)| {
                 let (frame_bytes, offset) = (frame.len() as u16, (place * piece_bytes) as u16);
-                let piece = Piece { frame: self.next_frame, frame_bytes, offset, bytes };
+                let piece = Piece { frame: number, frame_bytes, offset, bytes };
                 station.udp(via, to, piece, |parts| self.port.queue(parts))
             });
         self.dropped.overflowed += u64::from(!is_queued);

@@ -33,7 +33,8 @@ impl RdmaListener {
     /// has the host of `address`, unless that is a name. An error says what to do.
     pub fn bind(address: &Address, peers: usize) -> io::Result<Self> {
         let id = Id::new().map_err(explain_missing)?;
-        verbs::try_registering(peers.max(1)).map_err(explain_missing)?;
+        // With less, idle strangers could take all of it before any is evicted.
+        verbs::try_registering(peers + RdmaTransport::MAX_ACCEPTED + 1).map_err(explain_missing)?;
         if let Ok(ip) = address.host.parse::<IpAddr>() {
             let mut probe = Id::new()?;
             if probe.bind((ip, 0).into()).is_err() || !probe.has_device() {
@@ -111,7 +112,7 @@ fn explain_missing(error: io::Error) -> io::Error {
             "may not use the RDMA devices; give this user read and write access to /dev/infiniband/*"
         }
         Some(Errno::NOMEM | Errno::PERM) => {
-            "cannot lock memory for RDMA, which takes 1 MiB for each peer; raise `ulimit -l`"
+            "cannot lock memory for RDMA, which takes up to 80 MiB; raise `ulimit -l`"
         }
         _ => return io::Error::other(format!("cannot use RDMA: {error}; check `rdma link`")),
     };

@@ -3,8 +3,11 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
+
+use tokio::time::{Sleep, sleep};
 
 use super::credits::Credits;
 use super::verbs::{Event, Id, QueuePair, SLOT_BYTES, SLOTS};
@@ -13,6 +16,8 @@ use crate::spin::Spin;
 
 /// Short, because the card can wake a sleeper.
 const SPIN: Duration = Duration::from_micros(100);
+/// With no credit nothing is sent, so no retry would ever find out that the peer's machine is gone.
+const LONGEST_STARVATION: Duration = Duration::from_secs(10);
 
 /// A reliable connection. Reading needs a buffer of at least 16 KiB, and is what frees room to
 /// write.
@@ -21,12 +26,20 @@ pub struct RdmaStream {
     is_established: bool,
     credits: Credits,
     spin: Spin,
+    /// Runs while there is something to write and no room for it.
+    starvation: Option<Pin<Box<Sleep>>>,
 }
 
 impl RdmaStream {
     fn new(id: Id) -> io::Result<Self> {
         let (credits, spin) = (Credits::new(SLOTS), Spin::new(SPIN));
-        Ok(RdmaStream { queues: QueuePair::new(id)?, is_established: false, credits, spin })
+        Ok(RdmaStream {
+            queues: QueuePair::new(id)?,
+            is_established: false,
+            credits,
+            spin,
+            starvation: None,
+        })
     }
 
     pub(super) fn accept(id: Id) -> io::Result<Self> {
@@ -81,8 +94,10 @@ impl Stream for RdmaStream {
     fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let slots = self.credits.for_data().min(self.queues.free_slots());
         if !self.is_established || slots == 0 {
-            return Poll::Pending;
+            let limit = self.starvation.get_or_insert_with(|| Box::pin(sleep(LONGEST_STARVATION)));
+            return limit.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()));
         }
+        self.starvation = None;
         let bytes = &bytes[..bytes.len().min(slots * SLOT_BYTES)];
         self.queues.send(bytes, self.credits.spend(QueuePair::slots_for(bytes)))?;
         self.spin.note_traffic();

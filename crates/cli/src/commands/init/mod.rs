@@ -155,6 +155,7 @@ impl Options {
             platform: platform.name().into(),
             durability,
             trusted_clock: self.trusted_clock,
+            owner: policy.is_some().then_some(secrets.charter.charter().owner),
             policy,
             charter_version: secrets.charter.charter().version,
             transport: self.transport.choose(&seats)?,
