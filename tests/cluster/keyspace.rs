@@ -80,15 +80,15 @@ fn a_key_past_the_limit_is_refused_and_stores_nothing() {
 }
 
 #[test]
-fn a_pipeline_that_builds_one_value_is_cut_into_many_entries() {
+fn a_pipeline_that_reads_the_value_that_it_builds_is_cut_into_many_entries() {
     let cluster = Cluster::serving();
     let applied = || cluster.status_of(1)["applied"].as_u64().unwrap();
-    let (before, mut appends) = (applied(), redis::pipe());
-    for _ in 0..2000 {
-        appends.append("log", &[b'x'; 100][..]);
+    let (before, mut commands) = (applied(), redis::pipe());
+    for _ in 0..1000 {
+        commands.append("log", &[b'x'; 100][..]).get("log").ignore();
     }
-    let lengths: Vec<usize> = appends.query(&mut cluster.endpoint(1).connect()).unwrap();
-    assert_eq!(lengths.last(), Some(&200_000));
-    // Each entry holds the replica's only thread while it opens and seals that value again and again.
-    assert!(applied() - before > 20, "{} entries", applied() - before);
+    let lengths: Vec<usize> = commands.query(&mut cluster.endpoint(1).connect()).unwrap();
+    assert_eq!(lengths.last(), Some(&100_000));
+    // An entry holds the replica's only thread while all its replies are made.
+    assert!(applied() - before > 6, "{} entries", applied() - before);
 }

@@ -116,7 +116,7 @@ impl Store {
     /// so too, faster than they fill new ones; this is for a store that is idle.
     pub fn sweep(&mut self, pages: usize) {
         for page in self.discarded.drain(self.discarded.len().saturating_sub(pages)..) {
-            page.values().for_each(|value| self.space.retire(value));
+            page.slots().for_each(|slot| self.space.retire(slot));
         }
     }
 

@@ -6,6 +6,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::space::Slot;
 use super::vault::{Sealed, Vault};
 use super::{Deletions, Value};
 
@@ -63,7 +64,7 @@ pub(super) struct Record {
 impl Clone for Record {
     fn clone(&self) -> Self {
         // `SmallVec`'s own `clone` goes byte by byte.
-        Record { key: Key::from_slice(&self.key), ..*self }
+        Record { key: Key::from_slice(&self.key), value: self.value.clone(), ..*self }
     }
 }
 
@@ -108,8 +109,8 @@ impl Table {
         Some(entry.remove().0)
     }
 
-    pub fn values(&self) -> impl Iterator<Item = Sealed> + '_ {
-        self.records.iter().map(|record| record.value)
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + '_ {
+        self.records.iter().flat_map(|record| record.value.slots())
     }
 
     pub fn payload_bytes(&self) -> u64 {

@@ -3,10 +3,18 @@
 use std::sync::{Arc, mpsc};
 
 use super::Arena;
-use super::vault::Sealed;
 
 /// The arena is asked for more in steps of this size.
 const GROWTH_BYTES: u64 = 4096;
+
+/// The space of one sealed piece of a value.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub offset: u64,
+    pub len: u32,
+    /// Tells which snapshots came after it.
+    pub nonce: u64,
+}
 
 /// The books of the arena. They stay in trusted memory.
 pub(super) struct Space {
@@ -16,14 +24,14 @@ pub(super) struct Space {
     free: Vec<Vec<u64>>,
     /// Oldest first.
     pins: Vec<Pin>,
-    abandoned: (mpsc::Sender<Vec<Sealed>>, mpsc::Receiver<Vec<Sealed>>),
+    abandoned: (mpsc::Sender<Vec<Slot>>, mpsc::Receiver<Vec<Slot>>),
 }
 
 /// One snapshot's hold on the values that were sealed before it.
 struct Pin {
     holder: Arc<()>,
     below_nonce: u64,
-    retired: Vec<Sealed>,
+    retired: Vec<Slot>,
 }
 
 /// The class and size of the slot for a value: multiples of 16, with eight classes per doubling.
@@ -58,12 +66,12 @@ impl Space {
     }
 
     /// Takes back the space of a value that the store no longer holds.
-    pub fn retire(&mut self, value: Sealed) {
+    pub fn retire(&mut self, value: Slot) {
         self.retire_under(self.pins.len(), value);
     }
 
     /// Frees `value`, unless one of the oldest `pins` snapshots may hold it.
-    fn retire_under(&mut self, pins: usize, value: Sealed) {
+    fn retire_under(&mut self, pins: usize, value: Slot) {
         if let Some(pin) = self.pins[..pins].last_mut().filter(|pin| value.nonce < pin.below_nonce)
         {
             return pin.retired.push(value);
@@ -83,7 +91,7 @@ impl Space {
     }
 
     /// Where to send values that were sealed but will never join the store.
-    pub fn abandonment(&self) -> mpsc::Sender<Vec<Sealed>> {
+    pub fn abandonment(&self) -> mpsc::Sender<Vec<Slot>> {
         self.abandoned.0.clone()
     }
 

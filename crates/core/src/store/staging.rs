@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use super::index::Holding;
 use super::page::{Key, Record, Table};
-use super::vault::Sealed;
+use super::space::Slot;
 use super::{Deletions, PageId, Store, StoreError};
 
 /// Pages that are sealed into a store's arena, but are not part of the store until it
@@ -13,7 +13,7 @@ use super::{Deletions, PageId, Store, StoreError};
 pub struct Staging {
     pages: BTreeMap<PageId, Table>,
     store: u64,
-    abandonment: mpsc::Sender<Vec<Sealed>>,
+    abandonment: mpsc::Sender<Vec<Slot>>,
 }
 
 impl Staging {
@@ -31,7 +31,7 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         // This fails only if the store is gone, and its space with it.
-        let _ = self.abandonment.send(self.pages.values().flat_map(Table::values).collect());
+        let _ = self.abandonment.send(self.pages.values().flat_map(Table::slots).collect());
     }
 }
 
@@ -59,7 +59,7 @@ impl Store {
             if !page.covers(hash) || table.find(hash, key).is_some() {
                 return Err(StoreError::Misfit);
             }
-            let value = self.sealer.seal(value, &mut self.contents.vault, &mut self.space)?;
+            let value = self.sealer.seal(None, value, &mut self.contents.vault, &mut self.space)?;
             table.add(Record { key: Key::from_slice(key), hash, version, value });
         }
         Ok(())
@@ -76,7 +76,7 @@ impl Store {
             Some(replaced) => (replaced, Ok(())),
             None => (staged.into_iter().map(Holding::Shared).collect(), Err(StoreError::Misfit)),
         };
-        unused.iter().flat_map(|page| page.values()).for_each(|value| self.space.retire(value));
+        unused.iter().flat_map(|page| page.slots()).for_each(|slot| self.space.retire(slot));
         outcome
     }
 }

@@ -310,3 +310,64 @@ fn a_scan_meets_each_lasting_key_once_across_stores_that_change() {
     assert!(met.is_superset(&lasting) && stores[0].pages().count() > stores[1].pages().count());
     assert_eq!(stores[0].scan(u64::MAX, 1, |_| panic!("it is past the end")), 0);
 }
+
+#[test]
+fn appended_values_read_back_whole_in_the_store_and_in_its_snapshots() {
+    let (mut store, mut random) =
+        (store_over(MappedArena::anonymous()), Entropy::dangerous_from_seed(3));
+    let (mut model, mut snapshots) = (Model::new(), Vec::new());
+    for version in 1..6000u64 {
+        let key = vec![random.within(0..4) as u8];
+        let longest = 1 << random.within(1..13);
+        let tail = vec![version as u8; random.within(0..longest) as usize];
+        match random.within(0..300) {
+            0 => _ = (store.writer(version).remove(&key), model.remove(&key)),
+            1 => _ = (store.writer(version).set(&key, &tail), model.insert(key.clone(), tail)),
+            2..10 => snapshots.push((store.snapshot(), model.clone())),
+            _ => {
+                store.writer(version).append(&key, &tail).unwrap();
+                model.entry(key.clone()).or_default().extend(tail);
+            }
+        }
+        assert!(store.get_vec(&key).unwrap().as_ref() == model.get(&key));
+        if snapshots.len() > 3 {
+            let (snapshot, then) = snapshots.swap_remove(random.within(0..4) as usize);
+            assert!(then.iter().all(|(key, value)| read(&snapshot, key).unwrap() == *value));
+        }
+    }
+    let payload_bytes: usize = model.iter().map(|(key, value)| key.len() + value.len()).sum();
+    assert_eq!(store.payload_bytes(), payload_bytes as u64);
+}
+
+#[test]
+fn building_a_value_seals_little_more_than_it_and_frees_all_its_pieces() {
+    let mut store = store_over(MappedArena::anonymous());
+    let mut build = |version| {
+        let before = store.sealer.next_nonce();
+        (0..4096).for_each(|_| store.writer(version).append(b"log", &[7; 256]).unwrap());
+        assert!(store.get(b"log").unwrap().record.value.prefixes().count() <= 12);
+        assert!(store.writer(version).remove(b"log"));
+        // Each seal takes a nonce, and one more for each KiB. Sealing it whole would take 2 million.
+        assert!(store.sealer.next_nonce() - before < 4096 + 30 * 1024);
+        store.arena_bytes()
+    };
+    assert_eq!(build(1), build(2));
+}
+
+#[test]
+fn an_altered_piece_is_caught_wherever_it_lies() {
+    let (mut store, memory) = watched_store();
+    for length in [16_384, 4096, 1024] {
+        store.writer(1).append(b"k", &vec![1; length]).unwrap();
+    }
+    let slots: Vec<_> = store.get(b"k").unwrap().record.value.slots().collect();
+    assert_eq!(slots.len(), 3);
+    for slot in slots {
+        let flip = || memory.with(|bytes| bytes[slot.offset as usize] ^= 1);
+        flip();
+        assert_eq!(read(&store, b"k"), Err(StoreError::Tampered));
+        assert_eq!(store.writer(2).append(b"k", &[0; 20_000]), Err(StoreError::Tampered));
+        flip();
+        assert_eq!(read(&store, b"k").unwrap().len(), 21_504);
+    }
+}

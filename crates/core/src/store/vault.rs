@@ -1,8 +1,9 @@
 //! Seals values into the arena, and checks them on their way back.
 
+use std::iter::successors;
 use std::sync::Arc;
 
-use super::space::Space;
+use super::space::{Slot, Space};
 use super::{Arena, MAX_VALUE_BYTES, StoreError};
 use crate::Entropy;
 use crate::cipher::{Cipher, Secret, Tag};
@@ -12,12 +13,34 @@ const NONCES_PER_KEY: u64 = if cfg!(test) { 64 } else { 1 << 26 };
 
 /// Where a value lies, and what proves it. Only this nonce and tag open it, so neither another
 /// value nor an older one passes in its place.
-#[derive(Clone, Copy)]
+///
+/// A value that was appended to lies in pieces. This is its last, which leads to the others.
+#[derive(Clone)]
 pub(super) struct Sealed {
-    pub offset: u64,
+    offset: u64,
+    /// With the earlier pieces.
     pub len: u32,
-    pub nonce: u64,
+    nonce: u64,
     tag: Tag,
+    pub earlier: Option<Arc<Sealed>>,
+}
+
+impl Sealed {
+    /// The space of the last piece.
+    #[inline]
+    pub fn slot(&self) -> Slot {
+        let len = self.len - self.earlier.as_ref().map_or(0, |earlier| earlier.len);
+        Slot { offset: self.offset, len, nonce: self.nonce }
+    }
+
+    /// The whole value, then the value without its last piece, and so on.
+    pub fn prefixes(&self) -> impl Iterator<Item = &Sealed> {
+        successors(Some(self), |sealed| sealed.earlier.as_deref())
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.prefixes().map(Sealed::slot)
+    }
 }
 
 /// The arena, and the keys that open what is in it.
@@ -35,14 +58,30 @@ impl Vault {
     /// Appends the value to `out`. It is checked there, where the host cannot change it any more.
     #[inline]
     pub fn open(&self, sealed: &Sealed, out: &mut Vec<u8>) -> Result<(), StoreError> {
+        self.open_after(0, sealed, out)
+    }
+
+    /// Like [`open`](Self::open), but leaves out the pieces that hold the first `skipped` bytes.
+    #[inline]
+    pub fn open_after(
+        &self,
+        skipped: u32,
+        sealed: &Sealed,
+        out: &mut Vec<u8>,
+    ) -> Result<(), StoreError> {
         let start = out.len();
-        out.resize(start + sealed.len as usize, 0);
-        self.arena.read(sealed.offset, &mut out[start..]);
-        let cipher = &self.ciphers[(sealed.nonce / NONCES_PER_KEY) as usize];
-        cipher.open(sealed.nonce, &[], &mut out[start..], sealed.tag).map_err(|_| {
-            out.truncate(start);
-            StoreError::Tampered
-        })
+        out.resize(start + (sealed.len - skipped) as usize, 0);
+        for prefix in sealed.prefixes().take_while(|prefix| prefix.len > skipped || skipped == 0) {
+            let end = start + (prefix.len - skipped) as usize;
+            let piece = &mut out[end - prefix.slot().len as usize..end];
+            self.arena.read(prefix.offset, piece);
+            let cipher = &self.ciphers[(prefix.nonce / NONCES_PER_KEY) as usize];
+            if cipher.open(prefix.nonce, &[], piece, prefix.tag).is_err() {
+                out.truncate(start);
+                return Err(StoreError::Tampered);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -68,20 +107,23 @@ impl Sealer {
         self.longest_bytes
     }
 
+    /// Seals `value` as a piece that follows the `earlier` ones.
     pub fn seal(
         &mut self,
+        earlier: Option<Arc<Sealed>>,
         value: &[u8],
         vault: &mut Vault,
         space: &mut Space,
     ) -> Result<Sealed, StoreError> {
-        if value.len() > MAX_VALUE_BYTES {
+        let whole_bytes = earlier.as_ref().map_or(0, |earlier| earlier.len as usize) + value.len();
+        if whole_bytes > MAX_VALUE_BYTES {
             return Err(StoreError::TooLarge);
         }
         let len = value.len() as u32;
         let offset = space.allocate(len, &*vault.arena).ok_or(StoreError::Full)?;
         let nonce = self.next_nonce;
         self.next_nonce += 1 + u64::from(len >> 10);
-        self.longest_bytes = self.longest_bytes.max(value.len());
+        self.longest_bytes = self.longest_bytes.max(whole_bytes);
 
         let key_number = (nonce / NONCES_PER_KEY) as usize;
         for number in vault.ciphers.len()..=key_number {
@@ -92,6 +134,6 @@ impl Sealer {
         self.scratch.extend_from_slice(value);
         let tag = vault.ciphers[key_number].seal(nonce, &[], &mut self.scratch);
         vault.arena.write(offset, &self.scratch);
-        Ok(Sealed { offset, len, nonce, tag })
+        Ok(Sealed { offset, len: whole_bytes as u32, nonce, tag, earlier })
     }
 }

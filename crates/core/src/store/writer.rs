@@ -1,11 +1,15 @@
 //! Changing a store.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
+use super::vault::Sealed;
 use super::{Contents, Store, StoreError};
 
 /// Fewer than fill a page.
 const NEW_KEYS_PER_SWEEP: u64 = 32;
+/// A piece of up to this length costs less to seal again than to keep apart.
+const SHORTEST_PIECE: usize = 512;
 
 /// Changes a store under one version. It reads as the store's present [`Contents`].
 pub struct Writer<'a> {
@@ -21,10 +25,43 @@ impl Writer<'_> {
 
     /// Stores `value` under `key`. On an error nothing has changed.
     pub fn set(&mut self, key: &[u8], value: &[u8]) -> Result<(), StoreError> {
+        self.replace_after(None, key, value)
+    }
+
+    /// Lengthens the value of `key`, which is created if it is absent. On an error nothing has changed.
+    ///
+    /// Only the value's last pieces are sealed anew, so building one takes time in proportion to its
+    /// length, times a logarithm.
+    pub fn append(&mut self, key: &[u8], tail: &[u8]) -> Result<(), StoreError> {
+        let Some(old) = self.get(key) else { return self.set(key, tail) };
+        let (sealed, vault) = (&old.record.value, old.vault);
+        // Each piece stays more than twice as long as the next.
+        let kept = sealed.prefixes().find(|prefix| {
+            let following = (sealed.len - prefix.len) as usize + tail.len();
+            prefix.slot().len as usize > SHORTEST_PIECE.max(2 * following)
+        });
+        let mut piece = Vec::new();
+        vault.open_after(kept.map_or(0, |kept| kept.len), sealed, &mut piece)?;
+        piece.extend_from_slice(tail);
+        self.replace_after(kept.cloned().map(Arc::new), key, &piece)
+    }
+
+    /// Makes the value of `key` its `kept` pieces, followed by `rest`.
+    #[inline]
+    fn replace_after(
+        &mut self,
+        kept: Option<Arc<Sealed>>,
+        key: &[u8],
+        rest: &[u8],
+    ) -> Result<(), StoreError> {
         let Store { contents, sealer, space, .. } = self.store;
-        let sealed = sealer.seal(value, &mut contents.vault, space)?;
+        let kept_pieces = kept.as_ref().map_or(0, |kept| kept.prefixes().count());
+        let sealed = sealer.seal(kept, rest, &mut contents.vault, space)?;
         match contents.index.insert(key, self.version, sealed) {
-            Some(old) => space.retire(old),
+            Some(old) => old
+                .slots()
+                .take(old.slots().count() - kept_pieces)
+                .for_each(|slot| space.retire(slot)),
             None if contents.index.keys % NEW_KEYS_PER_SWEEP == 0 => self.store.sweep(1),
             None => {}
         }
@@ -34,7 +71,7 @@ impl Writer<'_> {
     /// Removes `key`, and returns whether it was there.
     pub fn remove(&mut self, key: &[u8]) -> bool {
         let old = self.store.contents.index.remove(key, self.version);
-        old.map(|old| self.store.space.retire(old)).is_some()
+        old.map(|old| old.slots().for_each(|slot| self.store.space.retire(slot))).is_some()
     }
 
     /// Removes every key at once. Their space is [freed](Store::sweep) later, a little at a time.

@@ -24,7 +24,7 @@ pub(super) fn bytes_read(
         let size_of = |key| written.get(key).copied().unwrap_or_else(|| size_before(key));
         let set = (verb == Verb::Set).then(|| Set::parse(command).ok()).flatten();
         total = total.saturating_add(match verb {
-            Verb::Get | Verb::GetDel | Verb::Append => size_of(key),
+            Verb::Get | Verb::GetDel => size_of(key),
             Verb::Set if set.as_ref().is_some_and(Set::reads_old) => size_of(key),
             Verb::MGet => command.arguments().map(size_of).sum(),
             Verb::Scan => scan::MAX_BYTES,

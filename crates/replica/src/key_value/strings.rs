@@ -44,16 +44,12 @@ pub(super) fn append(
     store: &mut Writer,
     reply: Reply,
 ) -> Result<(), StoreError> {
-    let old = store.get(key);
-    let length = old.map_or(0, Value::size) + tail.len();
+    let length = store.get(key).map_or(0, Value::size) + tail.len();
     if length > MAX_APPENDED_BYTES {
         reply.error(&format!(
             "ERR string exceeds maximum allowed size ({MAX_APPENDED_BYTES} bytes)"
         ));
         return Ok(());
     }
-    let mut value = Vec::with_capacity(length);
-    old.map_or(Ok(()), |old| old.append_to(&mut value))?;
-    value.extend_from_slice(tail);
-    store.set(key, &value).map(|()| reply.integer(length as i64))
+    store.append(key, tail).map(|()| reply.integer(length as i64))
 }

@@ -95,7 +95,7 @@ fn what_commands_read_is_known_before_they_run() {
     for (lines, expected) in [
         ("GET a; MGET a b; GETDEL a", 400),
         ("SET a 1; STRLEN b; DEL b; EXISTS b; INCR c; INCR c", 0),
-        ("SET a 123; GET a; APPEND a 45; GET a", 3 + 3 + 5),
+        ("SET a 123; GET a; APPEND a 45; GET a", 3 + 5),
         ("SET a 1 NX GET; SET a 1 IFEQ 2", 200),
     ] {
         let bytes: Vec<_> = lines.split("; ").flat_map(encode).collect();
