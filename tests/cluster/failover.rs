@@ -108,5 +108,7 @@ fn without_a_majority_a_write_is_not_acknowledged(protocol: ProtocolKind) {
     cluster.kill(3);
     let error = redis::cmd("SET").arg("n").arg(1).exec(&mut connection).unwrap_err();
     assert!(matches!(error.code(), Some("TRYAGAIN" | "UNKNOWN")), "{error}");
-    run(cluster.client_command("set").args(["key", "value"])).fails_with("seat ");
+    let set = run(cluster.client_command("set").args(["key", "value"]));
+    let is_in_doubt = set.stderr.contains("may or may not take effect");
+    set.fails_with(if is_in_doubt { "read the key" } else { "no seat is serving" });
 }

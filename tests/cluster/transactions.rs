@@ -185,6 +185,9 @@ fn nothing_succeeds_behind_a_transaction_that_has_no_quorum() {
     cluster.kill(3);
     let replies = wire.ask("MULTI; SET k 1; EXEC; ECHO a; MULTI; SET k 2; EXEC; WATCH k");
     let kinds: Vec<_> = replies.split(' ').filter(|word| word.starts_with(['+', '-'])).collect();
-    assert_eq!((kinds.len(), &kinds[..2]), (8, &["+OK;", "+QUEUED;"][..]), "{replies}");
-    assert!(kinds[2..].iter().all(|kind| ["-UNKNOWN", "-TRYAGAIN"].contains(kind)), "{replies}");
+    assert_eq!((kinds.len(), kinds[3], kinds[7]), (8, "-TRYAGAIN", "-TRYAGAIN"), "{replies}");
+    let [first, second] = [&kinds[..3], &kinds[4..7]].map(|kinds| kinds.concat());
+    assert!(["+OK;+QUEUED;-UNKNOWN", "+OK;+QUEUED;-TRYAGAIN"].contains(&&*first), "{replies}");
+    // Only a transaction that certainly has no effect may have its commands failed.
+    assert!(["+OK;+QUEUED;-UNKNOWN", &"-TRYAGAIN".repeat(3)].contains(&&*second), "{replies}");
 }

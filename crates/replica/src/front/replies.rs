@@ -76,18 +76,14 @@ impl OwnReplies {
     }
 
     /// These and the unit's replies, in the order of their commands. If the unit `has_failed`, so
-    /// have those of these that come behind its first failure, unless a write behind them is in
-    /// doubt: they may be its `QUEUED`s, which must not read as if it had no effect.
+    /// have those of these that come behind its first failure. A transaction that may yet commit
+    /// keeps its `QUEUED`s, since an error there would say that the write has no effect.
     pub fn weave(self, mut replies: &[u8], has_failed: bool) -> Vec<u8> {
         if replies.is_empty() {
             return self.bytes;
         }
         let mut out = Vec::with_capacity(self.bytes.len() + replies.len());
-        let (mut taken, mut is_behind_failure, mut all) = (0, false, replies);
-        let each =
-            std::iter::from_fn(|| (has_failed && !all.is_empty()).then(|| take_reply(&mut all)));
-        let last_in_doubt =
-            each.enumerate().filter(|(_, reply)| reply.starts_with(b"-UNKNOWN")).last();
+        let (mut taken, mut is_behind_failure) = (0, false);
         let ends = self.places.iter().skip(1).map(|&(_, start)| start).chain([self.bytes.len()]);
         for (&(before, start), end) in self.places.iter().zip(ends) {
             for _ in std::mem::replace(&mut taken, before)..before {
@@ -96,9 +92,12 @@ impl OwnReplies {
                     && (reply.starts_with(b"-TRYAGAIN") || reply.starts_with(b"-UNKNOWN"));
                 out.extend_from_slice(reply);
             }
-            match is_behind_failure && last_in_doubt.is_none_or(|(place, _)| place < before) {
+            let own = &self.bytes[start..end];
+            let is_in_doubt =
+                matches!(own, b"+OK\r\n" | b"+QUEUED\r\n") && replies.starts_with(b"-UNKNOWN");
+            match is_behind_failure && !is_in_doubt {
                 true => Reply::new(&mut out).error(BEHIND_A_FAILURE),
-                false => out.extend_from_slice(&self.bytes[start..end]),
+                false => out.extend_from_slice(own),
             }
         }
         out.extend_from_slice(replies);
