@@ -2,6 +2,8 @@
 //!
 //! The ignored `margin` tests list every seed that catches each. Run them after changing the plans.
 
+use std::time::Duration;
+
 use recipe_core::ProtocolKind;
 use recipe_sim::{
     CONFORMANCE_RUNS, Cluster, Guarantee, MOST_DRIFT_PERCENT, Op, Outcome, Run, Settings, run,
@@ -43,7 +45,6 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
 }
 
 planted! {
-    abd_without_write_back: mutant::<mutants::never_writes_back::Abd> => Linearizable;
     abd_without_a_query_before_a_write: mutant::<mutants::ignores_counters::Abd> => Linearizable;
     a_chain_that_acknowledges_at_the_head:
         mutant::<mutants::acknowledges_at_the_head::Chain> => Linearizable;
@@ -70,7 +71,7 @@ fn assert_broken_clocks_are_caught(protocol: ProtocolKind) {
         cluster.isolate(holder);
         cluster.call(writer, Op::set("k", "new"));
         // A read that begins at the very moment of the reply would count as concurrent.
-        cluster.run_for(std::time::Duration::from_millis(1));
+        cluster.run_for(Duration::from_millis(1));
         cluster.call(holder, Op::get("k"));
         cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
     };
@@ -87,6 +88,36 @@ fn a_leaders_clock_that_breaks_its_bound_is_caught() {
 #[test]
 fn a_tails_clock_that_breaks_its_bound_is_caught() {
     assert_broken_clocks_are_caught(ProtocolKind::of::<recipe_chain::Chain>());
+}
+
+/// Lanes keep their order, so this takes five seats and a write that reaches just one other. Random
+/// runs too seldom bring that about.
+#[test]
+fn abd_without_write_back_is_caught() {
+    let is_caught = |protocol| {
+        let mut cluster = Cluster::start(protocol, Settings { seats: 5, ..Settings::default() });
+        let [a, b, c, d, e] = cluster.seats();
+        assert!(cluster.call(a, Op::set("k", "old")).is_ok());
+        assert!(cluster.run_until(|cluster| cluster.is_at_rest()));
+        cluster.run_for(Duration::from_millis(100));
+        let syncs = |cluster: &Cluster| cluster.status(a).unwrap().counters.syncs;
+        let before = syncs(&cluster);
+        cluster.send(a, Op::set("k", "new"));
+        // Its first phase is over once the writer stores it.
+        while syncs(&cluster) == before {
+            cluster.run_for(Duration::from_micros(1));
+        }
+        [c, d, e].into_iter().for_each(|seat| cluster.cut(a, seat));
+        cluster.run_for(Duration::from_millis(20));
+        cluster.cut(a, b);
+        assert_eq!(cluster.call(b, Op::get("k")), Outcome::value("new"));
+        cluster.isolate(b);
+        cluster.run_for(Duration::from_millis(1));
+        cluster.call(c, Op::get("k"));
+        cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
+    };
+    assert!(is_caught(ProtocolKind::of::<mutants::never_writes_back::Abd>()));
+    assert!(!is_caught(ProtocolKind::of::<recipe_abd::Abd>()));
 }
 
 #[cfg(debug_assertions)]
