@@ -77,8 +77,8 @@ async fn allow(Build { target, measurement }: Build) -> Result<()> {
     let edit = move |policy: &mut Policy| _ = policy.measurements.insert(measurement.clone());
     change(&target, Arc::new(edit), |_| Ok(Some(false))).await?;
     output::print_line(format_args!(
-        "That build is allowed. Give every client {}, restart the seats on it one by one, \
-         and then revoke the old build.",
+        "That build is allowed. Give every client cluster.toml and {}, restart the seats on it \
+         one by one, and then revoke the old build.",
         bundle(&target)
     ))
 }
