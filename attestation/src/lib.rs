@@ -16,6 +16,9 @@ mod collateral;
 mod device;
 mod error;
 mod findings;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod handshake;
 pub mod intel;
 mod machine;

@@ -1,5 +1,7 @@
 //! The admission handshake.
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod noise;
 mod proof;
 #[cfg(test)]

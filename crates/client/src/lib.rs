@@ -65,6 +65,9 @@ mod connection;
 mod credentials;
 mod driver;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod inbox;
 mod options;
 mod pipeline;

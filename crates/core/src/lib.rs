@@ -26,6 +26,9 @@ mod view;
 
 pub mod audit;
 pub mod cipher;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod lease;
 pub mod log;
 #[doc(hidden)]

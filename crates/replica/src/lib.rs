@@ -26,6 +26,9 @@ mod views;
 mod wire;
 mod words;
 
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod owner;
 
 pub use clock::{Clock, TICK};

@@ -6,8 +6,13 @@
 //! that uses one within the owner's reach.
 
 mod addresses;
+#[cfg(any(feature = "dpdk", feature = "fuzzing"))]
+mod datagram;
 #[cfg(feature = "dpdk")]
 pub mod dpdk;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod junk;
 pub mod net;
 mod owner_port;

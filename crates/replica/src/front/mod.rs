@@ -7,6 +7,8 @@ mod dialogue;
 mod draft;
 mod errands;
 mod evidence;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod inline;
 mod numbering;
 mod replies;

@@ -1,6 +1,8 @@
 //! Shielded channels to every admitted party.
 
 mod charter;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod greeting;
 mod lane;
 mod link;

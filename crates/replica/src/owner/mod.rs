@@ -6,6 +6,8 @@ mod backup;
 mod clients;
 mod cold_start;
 mod founding;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod keys;
 mod restore;
 mod roll;

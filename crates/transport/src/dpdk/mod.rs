@@ -2,12 +2,10 @@
 //!
 //! A frame is split to the MTU, and is lost if any of its packets is. The lanes above send it again.
 
-mod assembly;
 #[allow(unsafe_code)]
 mod device;
 mod location;
 mod neighbours;
-mod packet;
 mod settings;
 mod wire;
 
@@ -29,6 +27,7 @@ use self::location::Location;
 pub use self::settings::{Device, Gateway, Settings};
 use self::wire::Wire;
 use crate::addresses::{AddressBook, Addresses};
+use crate::datagram::packet;
 use crate::junk::is_sendable;
 use crate::net::Address;
 use crate::spin::Spin;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
-use super::packet::Mac;
+use crate::datagram::packet::Mac;
 
 const MAX_NEIGHBOURS: usize = 256;
 const ASK_AGAIN: Duration = Duration::from_millis(100);

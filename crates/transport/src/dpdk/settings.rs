@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::datagram::packet;
+
 /// A port, and how to use it.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -22,8 +24,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The MTUs that it works with.
-    pub const MTUS: RangeInclusive<u16> = 576..=9000;
+    /// The MTUs that it works with: 576 to 9000.
+    pub const MTUS: RangeInclusive<u16> = packet::MTUS;
 
     /// The defaults: an MTU of 1500, no gateway, and a spin that outlasts a peer's sync.
     pub fn new(device: Device) -> Self {

@@ -8,11 +8,11 @@ use std::time::Instant;
 use recipe_core::transport::Dropped;
 
 use super::Settings;
-use super::assembly::Assembly;
 use super::device::{BURST, Port};
 use super::neighbours::Neighbours;
-use super::packet::{self, Mac, Packet, Piece, Station};
 use super::settings::Gateway;
+use crate::datagram::assembly::Assembly;
+use crate::datagram::packet::{self, Mac, Packet, Piece, Station};
 
 const BURSTS_PER_POLL: usize = 8;
 const MAX_WAITING_FRAMES: usize = 256;

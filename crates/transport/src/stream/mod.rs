@@ -2,7 +2,7 @@
 
 mod connection;
 mod dial;
-mod framing;
+pub(crate) mod framing;
 
 use std::collections::BTreeMap;
 use std::io;

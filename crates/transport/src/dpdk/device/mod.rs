@@ -14,7 +14,7 @@ use recipe_dpdk_sys::*;
 
 use self::start::Started;
 use super::Settings;
-use super::packet::Mac;
+use crate::datagram::packet::Mac;
 
 pub const BURST: usize = 32;
 /// Packets that may wait for room in the device's queue.

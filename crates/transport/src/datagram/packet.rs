@@ -4,20 +4,21 @@
 //! offset (2 each), all big-endian. UDP's checksum is left out, since every frame is authenticated.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::RangeInclusive;
 
 use etherparse::{
     ArpEthIpv4Packet, ArpOperation, ArpPacket, EtherType, Ethernet2Header, IpNumber, Ipv4Header,
     UdpHeader,
 };
 
-use super::Settings;
 use crate::junk::Junk;
 
 pub type Mac = [u8; 6];
 
 pub const BROADCAST: Mac = [0xff; 6];
+pub const MTUS: RangeInclusive<u16> = 576..=9000;
 /// No MTU makes a sender cut longer frames.
-pub const MAX_FRAME_BYTES: usize = *Settings::MTUS.end() as usize;
+pub const MAX_FRAME_BYTES: usize = *MTUS.end() as usize;
 /// The last byte is the version.
 const MAGIC: [u8; 4] = *b"rcp\x01";
 const PIECE_HEADER_BYTES: usize = 16;
