@@ -60,7 +60,10 @@ impl Client {
         let replica = self.host.coordinator();
         self.records.clear();
         while let Some(id) = replica.poll_client() {
-            let flow = replica.take_client_bytes(id, &mut self.records);
+            let flow = replica.write_client(id, |output| {
+                self.records.extend_from_slice(output);
+                output.len()
+            });
             assert!(matches!(flow, Flow::Open), "the replica closed the connection");
         }
         let mut records = &self.records[..];

@@ -35,6 +35,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The seat stays far behind its peers. Check its disk and network.
+      - alert: RecipeStoreNearlyFull
+        expr: recipe_store_percent >= 80
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: At 100% writes get OOM. Delete keys, or restart the seats with more room.
       # High enough for a rolling restart, in which each seat takes a few views.
       - alert: RecipeViewChurn
         expr: max by (job) (increase(recipe_view_changes_total[10m])) > 20

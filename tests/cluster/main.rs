@@ -32,6 +32,7 @@ mod harness;
 mod init;
 mod keyspace;
 mod libraries;
+mod limits;
 mod long;
 mod members;
 mod monitoring;

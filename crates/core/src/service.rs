@@ -128,6 +128,12 @@ pub trait Service: Send + Sync {
         None
     }
 
+    /// Whether a command that writes can add nothing to the store. A full store takes only these,
+    /// and answers the others with `OOM`.
+    fn only_removes(&self, command: Command<'_>) -> bool {
+        matches!(self.register(command), Some(Register::Del(_)))
+    }
+
     /// The keys that a command may read or write, by its words alone.
     fn scope(&self, _command: Command<'_>) -> Scope {
         Scope::Keyspace

@@ -1,6 +1,6 @@
 //! Client sockets. They carry TLS, which ends inside the replica.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::io;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -14,10 +14,7 @@ const READ_BYTES: usize = 256 * 1024;
 const ACCEPTS_PER_TURN: usize = 32;
 const SOCKETS_PER_TURN: usize = 256;
 const BYTES_PER_TURN: usize = 1024 * 1024;
-/// More output is taken from the replica only below this, which holds back a client that does not
-/// read its replies.
-const NEARLY_WRITTEN_BYTES: usize = 16 * 1024;
-/// How long a closing connection may go without taking any of its last output.
+/// How long a client has to hang up after its last reply.
 const LINGER: Duration = Duration::from_secs(10);
 /// Finds clients whose machines vanished.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
@@ -28,33 +25,22 @@ pub(crate) struct Clients {
     max_sockets: usize,
     sockets: SocketSet<ConnectionId, Client>,
     to_write: Vec<ConnectionId>,
-    /// When to give up on each connection that is closing.
-    deadlines: BTreeMap<ConnectionId, Instant>,
+    /// When to give up on each connection that has lingered, earliest first.
+    deadlines: VecDeque<(Instant, ConnectionId)>,
     read_buffer: Box<[u8]>,
 }
 
 #[derive(Default)]
 struct Client {
-    phase: Phase,
+    /// The replica has forgotten it. Input is discarded until the client hangs up, since closing
+    /// over unread input would send a reset, which can destroy the last reply.
+    lingers: bool,
     /// The client has sent all that it will.
     input_ended: bool,
     /// Input may be waiting, which the replica did not want.
     paused: bool,
-    /// The replica has named it, and its output has not been taken since.
-    owed: bool,
     /// It is in `to_write`.
     listed: bool,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    #[default]
-    Open,
-    /// The replica has forgotten it, and its last output is on its way.
-    Flushing,
-    /// Input is discarded until the client hangs up. Closing over unread input would send a reset,
-    /// which can destroy the last reply before the client reads it.
-    Lingering,
 }
 
 impl Clients {
@@ -64,7 +50,7 @@ impl Clients {
             max_sockets,
             sockets: SocketSet::default(),
             to_write: Vec::new(),
-            deadlines: BTreeMap::new(),
+            deadlines: VecDeque::new(),
             read_buffer: vec![0; READ_BYTES].into(),
         }
     }
@@ -95,47 +81,34 @@ impl Clients {
     pub fn send(&mut self, replica: &mut Replica) -> bool {
         while let Some(id) = replica.poll_client() {
             if let Some(socket) = self.sockets.get_mut(id) {
-                socket.state.owed = socket.state.phase == Phase::Open;
                 list(&mut self.to_write, id, &mut socket.state);
             }
         }
-        let mut needs_step = false;
+        let mut has_freed = false;
         let mut to_write = std::mem::take(&mut self.to_write);
         for id in to_write.drain(..) {
             let Some(socket) = self.sockets.get_mut(id) else {
                 continue;
             };
             socket.state.listed = false;
-            let taken = take_output(id, socket, replica);
-            needs_step |= taken;
-            match write(socket) {
-                Ok(_) if socket.state.phase == Phase::Open => {}
-                Ok(_) if socket.state.phase == Phase::Lingering && socket.state.input_ended => {
-                    self.close(id, replica);
-                }
-                Ok(0) if !taken => {}
-                Ok(_) => {
-                    self.deadlines.insert(id, Instant::now() + LINGER);
-                }
-                Err(_) => {
-                    self.close(id, replica);
-                    needs_step = true;
-                }
+            let lingered = socket.state.lingers;
+            let written = if lingered { Ok(0) } else { write(id, socket, replica) };
+            has_freed |= !matches!(written, Ok(0));
+            if written.is_err() || socket.state.lingers && socket.state.input_ended {
+                self.close(id, replica);
+            } else if socket.state.lingers && !lingered {
+                self.deadlines.push_back((Instant::now() + LINGER, id));
             }
         }
         self.to_write = to_write;
-        needs_step
+        has_freed || replica.has_client_work()
     }
 
-    /// Drops the closing connections that have run out of time.
+    /// Drops the lingering connections that have run out of time.
     pub fn expire(&mut self) {
         let now = Instant::now();
-        self.deadlines.retain(|&id, &mut deadline| {
-            if deadline <= now {
-                self.sockets.remove(id);
-            }
-            deadline > now
-        });
+        let due = self.deadlines.partition_point(|&(deadline, _)| deadline <= now);
+        self.deadlines.drain(..due).for_each(|(_, id)| _ = self.sockets.remove(id));
     }
 
     fn accept(&mut self, cx: &mut Context<'_>, replica: &mut Replica) {
@@ -143,9 +116,7 @@ impl Clients {
             let Poll::Ready(stream) = self.listener.poll_accept(cx) else {
                 return;
             };
-            if self.sockets.states().len() < self.max_sockets
-                && let Some(id) = replica.handle_connect()
-            {
+            if let Some(id) = self.make_room(replica).and_then(|()| replica.handle_connect()) {
                 let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
                 self.sockets.insert(id, stream, Client::default());
             } else {
@@ -155,12 +126,18 @@ impl Clients {
         cx.waker().wake_by_ref();
     }
 
-    fn close(&mut self, id: ConnectionId, replica: &mut Replica) {
-        self.deadlines.remove(&id);
-        let client = self.sockets.remove(id);
-        if client.is_some_and(|client| client.phase == Phase::Open) {
-            replica.handle_disconnect(id);
+    /// Closes a socket that serves no client, if there is no descriptor to spare.
+    fn make_room(&mut self, replica: &mut Replica) -> Option<()> {
+        while self.sockets.states().len() >= self.max_sockets {
+            let lingering = self.deadlines.pop_front().map(|(_, id)| id);
+            self.close(lingering.or_else(|| replica.oldest_stranger())?, replica);
         }
+        Some(())
+    }
+
+    fn close(&mut self, id: ConnectionId, replica: &mut Replica) {
+        self.sockets.remove(id);
+        replica.handle_disconnect(id);
     }
 }
 
@@ -178,8 +155,7 @@ fn read(
     replica: &mut Replica,
 ) -> io::Result<usize> {
     let client = &mut socket.state;
-    let open = client.phase == Phase::Open;
-    client.paused = open && !client.input_ended && !replica.wants_client_bytes(id);
+    client.paused = !client.lingers && !client.input_ended && !replica.wants_client_bytes(id);
     if client.paused || client.input_ended {
         return Ok(0);
     }
@@ -188,43 +164,29 @@ fn read(
     };
     socket.state.input_ended = bytes.is_empty();
     match bytes {
-        _ if !open => {}
         [] => replica.handle_client_eof(id),
         _ => replica.handle_client_bytes(id, bytes),
     }
     Ok(bytes.len())
 }
 
-/// Collects what the replica has for a connection, if there is room, and returns whether it did.
-fn take_output(id: ConnectionId, socket: &mut Socket<Client>, replica: &mut Replica) -> bool {
-    let taken = can_take_output(socket);
-    if taken {
-        socket.state.owed = false;
-        if let Flow::Closed = replica.take_client_bytes(id, socket.output()) {
-            socket.state.phase = Phase::Flushing;
-        }
-    }
-    // A client may send its whole pipeline before it reads, so this must not wait for room.
-    let client = &socket.state;
-    if client.paused && (client.phase != Phase::Open || replica.wants_client_bytes(id)) {
-        socket.revisit();
-    }
-    taken
-}
-
-fn can_take_output(socket: &Socket<Client>) -> bool {
-    socket.state.owed && socket.unsent_bytes() <= NEARLY_WRITTEN_BYTES
-}
-
 /// Writes once, and returns how many bytes left.
-fn write(socket: &mut Socket<Client>) -> io::Result<usize> {
-    let written = socket.write()?;
-    if can_take_output(socket) {
+fn write(
+    id: ConnectionId,
+    socket: &mut Socket<Client>,
+    replica: &mut Replica,
+) -> io::Result<usize> {
+    let mut written = Ok(0);
+    let flow = replica.write_client(id, |bytes| {
+        written = socket.write_from(bytes);
+        *written.as_ref().unwrap_or(&0)
+    });
+    if flow == Flow::Closed {
+        socket.state.lingers = true;
+        socket.finish_writing()?;
+    }
+    if socket.state.paused && (socket.state.lingers || replica.wants_client_bytes(id)) {
         socket.revisit();
     }
-    if socket.state.phase == Phase::Flushing && socket.unsent_bytes() == 0 {
-        socket.finish_writing()?;
-        socket.state.phase = Phase::Lingering;
-    }
-    Ok(written)
+    written
 }

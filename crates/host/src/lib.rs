@@ -78,6 +78,7 @@ mod disk;
 mod durable;
 mod node;
 mod owner;
+pub mod resources;
 pub mod status;
 
 pub use arena::file_arena;

@@ -4,6 +4,7 @@
 //! requests. It trusts none of what it is given, and all that it gives back is sealed. The
 //! [`owner`] module holds the other side of a cold start, in the same style.
 
+mod capacity;
 mod certificates;
 mod clock;
 mod failure;
@@ -28,6 +29,7 @@ mod words;
 
 pub mod owner;
 
+pub use capacity::Capacity;
 pub use clock::{Clock, TICK};
 pub use failure::{Failure, SetupError};
 pub use front::{ConnectionId, Flow};

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use recipe_core::shield::Sender;
 
+use crate::Capacity;
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
@@ -26,6 +28,12 @@ pub(crate) const SESSIONS_REPLY_BYTES: usize = 32 * MIB;
 pub struct Limits {
     /// The most client connections.
     pub connections: usize,
+    /// The most clients' handshakes in progress. The oldest makes way for a new one.
+    pub handshakes: usize,
+    /// The memory for all clients' commands, transactions and unread replies together.
+    pub client_memory_bytes: usize,
+    /// How much this seat can store. Only its host knows, so by default there is no limit.
+    pub capacity: Capacity,
     /// The longest command, as it is sent, and the longest transaction with its watched keys.
     pub command_bytes: usize,
     /// How much of a connection's pipeline is taken as one unit.
@@ -59,6 +67,9 @@ impl Default for Limits {
     fn default() -> Self {
         Limits {
             connections: 10_000,
+            handshakes: 2048,
+            client_memory_bytes: 1024 * MIB,
+            capacity: Capacity::UNLIMITED,
             command_bytes: 17 * MIB,
             unit_bytes: MIB,
             output_bytes: 64 * MIB,

@@ -44,8 +44,14 @@ pub struct Status {
     pub keys: u64,
     /// The size of those and their values.
     pub stored_bytes: u64,
+    /// How much of its [capacity](crate::Capacity) they take.
+    #[serde(default)]
+    pub store_percent: u64,
     /// How many client connections are open.
     pub connections: u64,
+    /// The memory that those and their requests take.
+    #[serde(default)]
+    pub client_memory_bytes: u64,
     /// How many seats its charter has.
     pub seats: u64,
     /// Whether it has been asked to shut down.
@@ -77,6 +83,8 @@ pub struct Counters {
     pub writes: u64,
     /// Requests that ended in `TRYAGAIN` or `UNKNOWN`.
     pub failed_requests: u64,
+    /// Client connections that were closed for one of the limits.
+    pub shed_connections: u64,
     /// Frames that `verify` refused, by reason.
     pub rejected_frames: BTreeMap<Rejection, u64>,
     /// Handshakes that failed.

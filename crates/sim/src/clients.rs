@@ -187,7 +187,10 @@ impl Cluster {
         let mut outputs = Vec::new();
         while let Some(name) = replica.poll_client() {
             let (mut bytes, number) = (Vec::new(), connections[&name]);
-            let flow = replica.take_client_bytes(name, &mut bytes);
+            let flow = replica.write_client(name, |output| {
+                bytes.extend_from_slice(output);
+                output.len()
+            });
             if flow == Flow::Closed {
                 connections.remove(&name);
             } else if let Some(connection) = self.clients.open.get_mut(&number) {

@@ -43,7 +43,12 @@ impl Contents {
 
     /// The total length of all keys and values.
     pub fn payload_bytes(&self) -> u64 {
-        self.index.payload_bytes
+        self.index.key_bytes + self.index.value_bytes
+    }
+
+    /// The total length of all keys.
+    pub fn key_bytes(&self) -> u64 {
+        self.index.key_bytes
     }
 
     /// The page with this number. Pages are numbered from 0 without gaps, in no particular order.

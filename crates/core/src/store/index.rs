@@ -61,7 +61,8 @@ pub(super) struct Index {
     directory: Vec<u32>,
     depth: u8,
     pub keys: u64,
-    pub payload_bytes: u64,
+    pub key_bytes: u64,
+    pub value_bytes: u64,
 }
 
 impl Index {
@@ -73,7 +74,8 @@ impl Index {
             directory: vec![0],
             depth: 0,
             keys: 0,
-            payload_bytes: 0,
+            key_bytes: 0,
+            value_bytes: 0,
         }
     }
 
@@ -112,9 +114,9 @@ impl Index {
         let number = self.page_number(hash);
         let page = self.pages[number].own();
         page.version = version;
-        self.payload_bytes += u64::from(value.len);
+        self.value_bytes += u64::from(value.len);
         if let Some(record) = page.find_mut(hash, key) {
-            self.payload_bytes -= u64::from(record.value.len);
+            self.value_bytes -= u64::from(record.value.len);
             record.version = version;
             return Some(std::mem::replace(&mut record.value, value));
         }
@@ -124,7 +126,7 @@ impl Index {
         let number = self.page_number(hash);
         self.pages[number].own().add(Record { key: Key::from_slice(key), hash, version, value });
         self.keys += 1;
-        self.payload_bytes += key.len() as u64;
+        self.key_bytes += key.len() as u64;
         None
     }
 
@@ -136,13 +138,15 @@ impl Index {
         let value = page.remove(hash, key)?.value;
         page.deletions.note(hash, version);
         self.keys -= 1;
-        self.payload_bytes -= key.len() as u64 + u64::from(value.len);
+        self.key_bytes -= key.len() as u64;
+        self.value_bytes -= u64::from(value.len);
         Some(value)
     }
 
     /// Removes every key, and returns the pages that held them.
     pub fn clear(&mut self, version: u64) -> Vec<Holding> {
-        (self.directory, self.depth, self.keys, self.payload_bytes) = (vec![0], 0, 0, 0);
+        (self.directory, self.depth) = (vec![0], 0);
+        (self.keys, self.key_bytes, self.value_bytes) = (0, 0, 0);
         std::mem::replace(&mut self.pages, vec![Holding::Own(Table::new(PageId::WHOLE, version))])
     }
 
@@ -189,13 +193,15 @@ impl Index {
             return None;
         }
 
-        for page in new {
-            self.keys += page.records.len() as u64;
-            self.payload_bytes += page.payload_bytes();
+        for record in new.iter().flat_map(|page| &page.records) {
+            self.keys += 1;
+            self.key_bytes += record.key.len() as u64;
+            self.value_bytes += u64::from(record.value.len);
         }
-        for page in &replaced {
-            self.keys -= page.records.len() as u64;
-            self.payload_bytes -= page.payload_bytes();
+        for record in replaced.iter().flat_map(|page| &page.records) {
+            self.keys -= 1;
+            self.key_bytes -= record.key.len() as u64;
+            self.value_bytes -= u64::from(record.value.len);
         }
         self.depth = pages.iter().map(|page| page.id.depth).max().unwrap_or(0);
         self.directory = vec![0; 1 << self.depth];

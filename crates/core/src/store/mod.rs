@@ -41,6 +41,7 @@ mod space;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod vacancies;
 mod vault;
 mod writer;
 

@@ -112,13 +112,6 @@ impl Table {
     pub fn slots(&self) -> impl Iterator<Item = Slot> + '_ {
         self.records.iter().flat_map(|record| record.value.slots())
     }
-
-    pub fn payload_bytes(&self) -> u64 {
-        self.records
-            .iter()
-            .map(|record| record.key.len() as u64 + u64::from(record.value.len))
-            .sum()
-    }
 }
 
 /// One page of a store's contents.

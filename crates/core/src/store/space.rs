@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use super::Arena;
+use super::vacancies::{Vacancies, slot_for};
 
 /// The arena is asked for more in steps of this size.
 const GROWTH_BYTES: u64 = 4096;
@@ -20,8 +21,7 @@ pub(super) struct Slot {
 pub(super) struct Space {
     end: u64,
     usable: u64,
-    /// Free offsets, by size class.
-    free: Vec<Vec<u64>>,
+    vacancies: Vacancies,
     /// Oldest first.
     pins: Vec<Pin>,
     abandoned: (mpsc::Sender<Vec<Slot>>, mpsc::Receiver<Vec<Slot>>),
@@ -34,17 +34,15 @@ struct Pin {
     retired: Vec<Slot>,
 }
 
-/// The class and size of the slot for a value: multiples of 16, with eight classes per doubling.
-fn slot_for(len: u32) -> (usize, u64) {
-    let last_byte = u64::from(len.saturating_sub(1));
-    let shift = (last_byte | 0xff).ilog2() - 3;
-    let steps = (last_byte >> shift) + 1;
-    ((u64::from(shift - 4) * 8 + steps) as usize, steps << shift)
-}
-
 impl Space {
     pub fn new() -> Self {
-        Space { end: 0, usable: 0, free: Vec::new(), pins: Vec::new(), abandoned: mpsc::channel() }
+        Space {
+            end: 0,
+            usable: 0,
+            vacancies: Vacancies::default(),
+            pins: Vec::new(),
+            abandoned: mpsc::channel(),
+        }
     }
 
     pub fn end(&self) -> u64 {
@@ -52,11 +50,10 @@ impl Space {
     }
 
     pub fn allocate(&mut self, len: u32, arena: &dyn Arena) -> Option<u64> {
-        let (class, bytes) = slot_for(len);
-        if let Some(offset) = self.free.get_mut(class).and_then(Vec::pop) {
+        if let Some(offset) = self.vacancies.take(len) {
             return Some(offset);
         }
-        let (offset, end) = (self.end, self.end + bytes);
+        let (offset, end) = (self.end, self.end + slot_for(len).1);
         if end > self.usable {
             let usable = end.next_multiple_of(GROWTH_BYTES);
             self.usable = arena.grow(usable).then_some(usable)?;
@@ -76,11 +73,7 @@ impl Space {
         {
             return pin.retired.push(value);
         }
-        let (class, _) = slot_for(value.len);
-        if self.free.len() <= class {
-            self.free.resize_with(class + 1, Vec::new);
-        }
-        self.free[class].push(value.offset);
+        self.vacancies.free(value.offset, value.len);
     }
 
     pub fn pin(&mut self, below_nonce: u64) -> Arc<()> {
@@ -107,22 +100,6 @@ impl Space {
                 let retired = self.pins.remove(place).retired;
                 retired.into_iter().for_each(|value| self.retire_under(place, value));
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_class_has_one_size_that_fits_with_little_waste() {
-        let mut sizes = std::collections::BTreeMap::new();
-        for len in (0..70_000).chain([1 << 20, (1 << 20) + 1, 512 << 20]) {
-            let (class, bytes) = slot_for(len);
-            let len = u64::from(len);
-            assert!(bytes >= len && bytes % 16 == 0 && bytes <= len + 16.max(len / 8));
-            assert_eq!(*sizes.entry(class).or_insert(bytes), bytes);
         }
     }
 }

@@ -55,12 +55,12 @@ impl Writer<'_> {
         rest: &[u8],
     ) -> Result<(), StoreError> {
         let Store { contents, sealer, space, .. } = self.store;
-        let kept_pieces = kept.as_ref().map_or(0, |kept| kept.prefixes().count());
+        let kept_nonce = kept.as_ref().map(|kept| kept.slot().nonce);
         let sealed = sealer.seal(kept, rest, &mut contents.vault, space)?;
         match contents.index.insert(key, self.version, sealed) {
             Some(old) => old
                 .slots()
-                .take(old.slots().count() - kept_pieces)
+                .take_while(|slot| Some(slot.nonce) != kept_nonce)
                 .for_each(|slot| space.retire(slot)),
             None if contents.index.keys % NEW_KEYS_PER_SWEEP == 0 => self.store.sweep(1),
             None => {}

@@ -88,6 +88,8 @@ pub(super) fn render(node: &NodeStatus, latencies: &Latencies) -> Result<String,
     page.gauge("lag_entries", "Entries that a peer has applied and this seat has not", status.lag);
     page.gauge("keys", "Keys in the store", status.keys);
     page.gauge("stored_bytes", "Bytes of keys and values", status.stored_bytes);
+    page.gauge("store_percent", "How full the store is, by this seat's room", status.store_percent);
+    page.gauge("client_memory_bytes", "Memory that clients take", status.client_memory_bytes);
     page.gauge("connections", "Open client connections", status.connections);
     page.gauge("disk_damaged", "1 until damage on its disk is repaired", status.damage.is_some());
 
@@ -103,6 +105,7 @@ pub(super) fn render(node: &NodeStatus, latencies: &Latencies) -> Result<String,
         "Time from taking what one connection has sent to answering it",
         latencies.0.clone(),
     );
+    page.counter("shed_connections", "Clients closed for a limit", counts.shed_connections);
     page.counter("view_changes", "Views entered", counts.views);
     page.counter("elections", "Elections won within a view", counts.elections);
     page.counter("syncs", "Writes to the journal", counts.syncs);

@@ -43,6 +43,9 @@ pub(super) enum Native {
 
 const NATIVE_PREFIX: &[u8] = b"RECIPE.";
 
+pub(super) const STORE_IS_FULL: &str =
+    "OOM command not allowed when the store is full; delete keys, or give the seats more room";
+
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Class {
     /// The service runs it, on the keys of its [`Service::scope`].
@@ -58,6 +61,17 @@ pub(super) enum Class {
 }
 
 impl Class {
+    /// This class, or a refusal if its command may add to the store.
+    #[inline(never)]
+    pub fn without_growth(self, command: Command, service: &dyn Service) -> Class {
+        match self {
+            Class::Service(access) if may_grow(command, access, service) => {
+                Class::Refused(STORE_IS_FULL.into())
+            }
+            class => class,
+        }
+    }
+
     /// This class, or a refusal if its command goes beyond `rights`.
     #[inline(never)]
     pub fn within(self, rights: &Rights, command: Command, service: &dyn Service) -> Class {
@@ -81,6 +95,10 @@ impl Class {
             "NOPERM this client is confined to keys with certain prefixes, and the command {why}"
         ))
     }
+}
+
+pub(super) fn may_grow(command: Command, access: Access, service: &dyn Service) -> bool {
+    access == Access::Write && !service.only_removes(command)
 }
 
 const fn keyless(class: Class, name: &'static str, arity: i8) -> (Class, Signature) {

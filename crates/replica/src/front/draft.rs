@@ -1,11 +1,17 @@
 //! A unit while it is being taken, and when it is full.
 
+use std::time::Duration;
+
 use recipe_core::store::{Store, Value};
 use recipe_core::{Access, Command, Service};
 
+use super::ConnectionId;
 use super::bulletin::Bulletin;
 use crate::Limits;
-use crate::state::bytes_read;
+use crate::capacity::KEY_OVERHEAD_BYTES;
+use crate::front::Unit;
+use crate::limits::MAX_READ_BYTES;
+use crate::state::{State, bytes_read};
 
 /// The most commands in one unit.
 pub(super) const UNIT_COMMANDS: usize = 4096;
@@ -17,6 +23,7 @@ const WRITES_THAT_MAY_ADD_UP: usize = 128;
 pub(super) struct Draft<'a> {
     pub service: &'a dyn Service,
     pub store: &'a Store,
+    pub is_store_full: bool,
     pub limits: &'a Limits,
     pub bulletin: &'a Bulletin,
     pub commands: Vec<u8>,
@@ -26,36 +33,45 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(
-        service: &'a dyn Service,
-        store: &'a Store,
+        State { service, store, .. }: &'a State,
+        is_store_full: bool,
         limits: &'a Limits,
         bulletin: &'a Bulletin,
-        input_bytes: usize,
     ) -> Self {
-        let commands = Vec::with_capacity(input_bytes.min(limits.unit_bytes));
-        let (longest, room) = (store.longest_value_bytes(), (limits.output_bytes / 16).max(1));
+        let (service, commands, accesses) = (&**service, Vec::new(), Vec::new());
         let forecast = Forecast {
             service,
             store,
-            longest,
+            longest: store.longest_value_bytes(),
             longest_write: 0,
             writes: 0,
             written_bytes: 0,
-            room,
+            read_bytes: 0,
+            new_keys: 0,
         };
-        Draft { service, store, limits, bulletin, commands, accesses: Vec::new(), forecast }
+        Draft { service, store, is_store_full, limits, bulletin, commands, accesses, forecast }
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
         self.commands.len() >= self.limits.unit_bytes
             || self.accesses.len() >= UNIT_COMMANDS
-            || self.forecast.room == 0
+            || self.forecast.read_bytes >= (self.limits.output_bytes / 16).max(1)
+    }
+
+    /// `None` if no command has joined it.
+    pub fn finish(self, connection: ConnectionId, deadline: Duration) -> Option<Unit> {
+        let Draft { commands, accesses, forecast, .. } = self;
+        // A command that would read more is refused.
+        let reply_bytes = forecast.read_bytes.min(MAX_READ_BYTES);
+        let index_bytes = forecast.new_keys * KEY_OVERHEAD_BYTES;
+        let unit = Unit { connection, commands, accesses, deadline, reply_bytes, index_bytes };
+        Some(unit).filter(|unit| !unit.accesses.is_empty())
     }
 }
 
-/// Guesses how much a unit reads. It runs all at once, so a pipeline that reads large values has to
-/// be cut into several units.
+/// Guesses how much a unit reads and adds. It runs all at once, so a pipeline that reads large values
+/// has to be cut into several units.
 pub(super) struct Forecast<'a> {
     service: &'a dyn Service,
     store: &'a Store,
@@ -64,7 +80,8 @@ pub(super) struct Forecast<'a> {
     longest_write: usize,
     writes: usize,
     written_bytes: usize,
-    room: usize,
+    read_bytes: usize,
+    new_keys: usize,
 }
 
 impl Forecast<'_> {
@@ -91,9 +108,10 @@ impl Forecast<'_> {
             Access::Read if is_small && command.exactly::<1>().is_some() => self.longest,
             _ => self.ask_service(command),
         };
-        self.room = self.room.saturating_sub(bytes);
+        self.read_bytes = self.read_bytes.saturating_add(bytes);
         if access == Access::Write {
             self.note_write(command.encoded_bytes());
+            self.new_keys += most_new_keys(command);
         }
     }
 
@@ -104,9 +122,16 @@ impl Forecast<'_> {
 
     pub fn add_transaction(&mut self, commands: &[u8], access: Access) {
         let bytes = bytes_read(self.service, commands, &|key| self.size_of(key));
-        self.room = self.room.saturating_sub(bytes);
+        self.read_bytes = self.read_bytes.saturating_add(bytes);
         if access == Access::Write {
             self.note_write(commands.len());
+            self.new_keys += Command::all_in(commands).map(most_new_keys).sum::<usize>();
         }
     }
+}
+
+/// As many as it has pairs of arguments.
+#[inline]
+fn most_new_keys(command: Command) -> usize {
+    command.arguments().count().div_ceil(2)
 }

@@ -1,5 +1,6 @@
 //! The front for clients: RESP over mutual TLS.
 
+mod buffer;
 mod bulletin;
 mod classify;
 mod connection;
@@ -9,14 +10,17 @@ mod errands;
 mod evidence;
 mod inline;
 mod numbering;
+mod pace;
+mod pool;
 mod replies;
 mod resp;
 mod roster;
+mod stream;
 mod tally;
 mod tls;
 mod transaction;
+mod unit;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,31 +29,20 @@ use recipe_core::{Entropy, ProtocolKind, Seat};
 use rustls::ServerConnection;
 
 use self::bulletin::Bulletin;
-use self::connection::Connection;
+use self::draft::Draft;
 use self::evidence::Evidence;
+use self::pool::Pool;
+pub use self::pool::{ConnectionId, Flow};
 use self::roster::Roster;
 use self::tally::Tally;
 use self::tls::{HostDate, Identity};
+pub(crate) use self::unit::{Unit, take_batch};
 use crate::links::Links;
-use crate::requests::Unit;
 use crate::secrets::Secrets;
 use crate::state::State;
-use crate::{Failure, Limits};
+use crate::{Capacity, Failure, Limits};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Names one client connection. It is never used for another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ConnectionId(u64);
-
-/// Whether a connection goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// It does.
-    Open,
-    /// That was its last output, and the replica has forgotten it.
-    Closed,
-}
+const SHUTTING_DOWN: &str = "TRYAGAIN this seat is shutting down; use another";
 
 pub(crate) struct Front {
     limits: Limits,
@@ -62,17 +55,12 @@ pub(crate) struct Front {
     entrusted: Option<(Identity, Roster)>,
     /// How many changes of the charter the roster has followed.
     followed: u64,
-    connections: BTreeMap<ConnectionId, Connection>,
-    next_id: u64,
     /// The replica is shutting down, and takes no further command.
     is_draining: bool,
+    /// What the cluster can store.
+    pub capacity: Capacity,
+    pub pool: Pool,
     pub tally: Tally,
-    /// Connections before this one have finished their handshakes, or have been closed.
-    first_unproven: ConnectionId,
-    /// Connections that may have commands to take.
-    queued: BTreeSet<ConnectionId>,
-    /// Connections that the host should attend to.
-    announced: BTreeSet<ConnectionId>,
 }
 
 impl Front {
@@ -84,22 +72,18 @@ impl Front {
         platform: Arc<dyn Platform>,
     ) -> Self {
         let (is_ordered, evidence) = (!protocol.registers(), Evidence::new(platform));
-        let (date, entrusted, connections, queued, announced) = Default::default();
         Front {
             limits,
-            date,
+            date: Arc::default(),
             names,
             cluster: (charter.cluster, charter.owner),
             bulletin: Bulletin { is_ordered, is_active: false, coordinator: None, evidence },
-            entrusted,
+            entrusted: None,
             followed: 0,
-            connections,
-            next_id: 0,
             is_draining: false,
+            capacity: limits.capacity,
+            pool: Pool::new(limits),
             tally: Tally::default(),
-            first_unproven: ConnectionId(0),
-            queued,
-            announced,
         }
     }
 
@@ -122,8 +106,7 @@ impl Front {
             && let Some((identity, roster)) = &mut self.entrusted
         {
             *roster = Roster::of(links.charter(), &identity.secrets.pages);
-            let ids: Vec<_> = self.connections.keys().copied().collect();
-            ids.into_iter().for_each(|id| self.identify(id));
+            self.pool.ids().into_iter().for_each(|id| self.identify(id));
         }
     }
 
@@ -133,11 +116,12 @@ impl Front {
     }
 
     fn identify(&mut self, id: ConnectionId) {
-        let certificate = self.connections.get(&id).and_then(Connection::certificate);
-        if let Some((certificate, (_, roster))) = certificate.zip(self.entrusted.as_ref()) {
-            let rights = roster.rights(certificate);
-            self.change(id, |connection, _| connection.grant(rights));
-        }
+        let Some((_, roster)) = &self.entrusted else { return };
+        self.pool.change(id, |connection| {
+            if let Some(certificate) = connection.stream.certificate() {
+                connection.grant(roster.rights(certificate));
+            }
+        });
     }
 
     pub fn certificate_expires_at(&self) -> Option<u64> {
@@ -157,179 +141,51 @@ impl Front {
             self.bulletin.evidence.bind(identity.binding(self.cluster));
         }
         self.bulletin.evidence.tick(now);
-        while let Some((&id, connection)) = self.connections.range(self.first_unproven..).next() {
-            if connection.is_handshaking() {
-                if now - connection.opened_at < HANDSHAKE_TIMEOUT {
-                    break;
-                }
-                self.change(id, |connection, _| connection.close());
-            }
-            self.first_unproven = ConnectionId(id.0 + 1);
-        }
+        self.pool.tick(now);
         Ok(())
     }
 
-    pub fn connect(&mut self, now: Duration) -> Option<ConnectionId> {
-        let has_room = self.connections.len() < self.limits.connections && !self.is_draining;
-        let config = self.entrusted.as_ref().filter(|_| has_room)?.0.config.clone();
-        let id = ConnectionId(self.next_id);
-        self.next_id += 1;
-        self.connections
-            .insert(id, Connection::new(self.next_id, ServerConnection::new(config).ok()?, now));
-        Some(id)
-    }
-
-    /// Changes a connection, and notes what that calls for.
-    fn change<T>(
-        &mut self,
-        id: ConnectionId,
-        change: impl FnOnce(&mut Connection, &Limits) -> T,
-    ) -> Option<T> {
-        let (connection, limits) = (self.connections.get_mut(&id)?, &self.limits);
-        let wanted_bytes = connection.wants_bytes(limits);
-        let outcome = change(connection, limits);
-        note_change(id, connection, limits, wanted_bytes, [&mut self.announced, &mut self.queued]);
-        Some(outcome)
+    pub fn connect(&mut self) -> Option<ConnectionId> {
+        let (identity, _) = self.entrusted.as_ref().filter(|_| !self.is_draining)?;
+        Some(self.pool.open(ServerConnection::new(identity.config.clone()).ok()?))
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
-        let is_stranger = self.change(id, |connection, limits| {
-            // Only a host that ignores `wants_bytes` gets this far.
-            let is_flooded =
-                connection.input_bytes() > limits.command_bytes + limits.unit_bytes + (1 << 20);
-            if is_flooded {
-                connection.close()
-            } else {
-                connection.receive(bytes)
-            }
-            !connection.is_known
-        });
-        if is_stranger == Some(true) {
+        if self.pool.receive(id, bytes) {
             self.identify(id);
         }
     }
 
-    pub fn wants_bytes(&self, id: ConnectionId) -> bool {
-        self.connections.get(&id).is_some_and(|connection| connection.wants_bytes(&self.limits))
-    }
-
-    pub fn end_input(&mut self, id: ConnectionId) {
-        self.change(id, |connection, _| connection.end_input());
-    }
-
-    pub fn disconnect(&mut self, id: ConnectionId) {
-        self.connections.remove(&id);
-        self.queued.remove(&id);
-        self.announced.remove(&id);
-    }
-
-    pub fn has_work(&self) -> bool {
-        !self.queued.is_empty()
-    }
-
     pub fn next_unit(&mut self, state: &State, now: Duration) -> Option<Unit> {
-        while let Some(id) = self.queued.pop_first() {
-            let Some(connection) = self.connections.get_mut(&id) else { continue };
-            let (limits, wanted_bytes) = (&self.limits, connection.wants_bytes(&self.limits));
-            if self.is_draining && connection.has_work(limits) {
-                connection.turn_away(limits);
+        while let Some(id) = self.pool.next_with_work() {
+            let limits = &self.limits;
+            if self.is_draining {
+                self.pool.change(id, |it| it.fail_the_rest(SHUTTING_DOWN, limits.command_bytes));
+                continue;
             }
-            let taken = connection.has_work(limits).then(|| {
-                connection.take_commands(&*state.service, &state.store, limits, &self.bulletin)
-            });
-            note_change(
-                id,
-                connection,
-                limits,
-                wanted_bytes,
-                [&mut self.announced, &mut self.queued],
-            );
-            if let Some((commands, accesses)) = taken.flatten() {
-                let stamp = self.tally.take(&accesses);
-                self.connections.entry(id).and_modify(|connection| connection.stamp = stamp);
-                return Some(Unit {
-                    connection: id,
-                    commands,
-                    accesses,
-                    deadline: now + self.limits.request_timeout,
-                });
+            let is_store_full = self.capacity.is_filled_by(&state.store);
+            let mut draft = Draft::new(state, is_store_full, limits, &self.bulletin);
+            self.pool.change(id, |connection| connection.take_commands(&mut draft));
+            if let Some(unit) = draft.finish(id, now + limits.request_timeout) {
+                self.pool.charge(&unit, self.tally.take(&unit.accesses));
+                return Some(unit);
             }
         }
         None
     }
 
     pub fn answer(&mut self, id: ConnectionId, replies: &[u8]) {
-        let stamp = self.change(id, |connection, _| {
-            connection.answer(replies);
-            connection.stamp.take()
-        });
-        self.tally.answer(stamp.flatten());
+        self.tally.answer(self.pool.settle(id));
+        self.pool.change(id, |connection| connection.answer(replies));
     }
 
     pub fn answer_and_close(&mut self, id: ConnectionId, replies: &[u8]) {
-        let stamp = self.change(id, |connection, limits| {
-            connection.answer_and_close(replies, limits);
-            connection.stamp.take()
-        });
         self.tally.failed += 1;
-        self.tally.answer(stamp.flatten());
+        self.tally.answer(self.pool.settle(id));
+        self.pool.change(id, |it| it.answer_and_close(replies, self.limits.command_bytes));
     }
 
     pub fn drain(&mut self) {
         self.is_draining = true;
-    }
-
-    /// Whether every command that has arrived is answered, and the host has the replies.
-    pub fn is_drained(&self) -> bool {
-        self.queued.is_empty()
-            && self.announced.is_empty()
-            && !self.connections.values().any(Connection::is_busy)
-    }
-
-    pub fn connection_count(&self) -> usize {
-        self.connections.len()
-    }
-
-    pub fn poll(&mut self) -> Option<ConnectionId> {
-        self.announced.pop_first()
-    }
-
-    pub fn take_output(&mut self, id: ConnectionId, out: &mut Vec<u8>) -> Flow {
-        let is_open = self.change(id, |connection, _| {
-            if out.is_empty() {
-                std::mem::swap(out, &mut connection.output)
-            } else {
-                out.append(&mut connection.output)
-            }
-            !connection.is_closed()
-        });
-        if is_open == Some(true) {
-            return Flow::Open;
-        }
-        self.disconnect(id);
-        Flow::Closed
-    }
-
-    pub fn buffered_bytes(&self) -> usize {
-        self.connections.values().map(Connection::buffered_bytes).sum()
-    }
-}
-
-/// Notes what a change to a connection calls for.
-fn note_change(
-    id: ConnectionId,
-    connection: &Connection,
-    limits: &Limits,
-    wanted_bytes: bool,
-    [announced, queued]: [&mut BTreeSet<ConnectionId>; 2],
-) {
-    let has_news = !connection.output.is_empty()
-        || connection.is_closed()
-        || connection.wants_bytes(limits) && !wanted_bytes;
-    if has_news {
-        announced.insert(id);
-    }
-    if connection.has_work(limits) {
-        queued.insert(id);
     }
 }

@@ -156,6 +156,10 @@ impl Service for KeyValue {
         }
     }
 
+    fn only_removes(&self, command: Command) -> bool {
+        matches!(look_up(command), Ok((Verb::Del | Verb::GetDel | Verb::Flush, _)))
+    }
+
     fn scope(&self, command: Command) -> Scope {
         look_up(command).map_or(Scope::NOTHING, |(_, signature)| signature.scope)
     }

@@ -12,6 +12,7 @@ use recipe_attestation::Party;
 use recipe_core::{Position, ProtocolKind, Seat};
 
 use self::handover::Handover;
+use crate::capacity::Capacities;
 use crate::journal::Journal;
 use crate::links::Peer;
 use crate::replica::Surroundings;
@@ -34,6 +35,7 @@ pub(crate) struct Member {
     requests: Requests,
     session: Option<Session>,
     scrub: Scrub,
+    capacities: Capacities,
     has_voted: bool,
     is_leaving: bool,
     /// Something happened that may concern the views.
@@ -68,6 +70,7 @@ impl Member {
             requests: Requests::new(env.limits, protocol),
             session: None,
             scrub: Scrub::default(),
+            capacities: Capacities::default(),
             has_voted: false,
             is_leaving: false,
             must_steer: true,
@@ -110,6 +113,7 @@ impl Member {
         }
         self.must_steer = true;
         self.state.sweep();
+        self.share_capacity(env);
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
     }
 
@@ -173,7 +177,11 @@ impl Member {
             (Party::Seat(seat), Control::GrantLease { view, round, grant }, Some(session)) => {
                 return session.handle_grant(seat, view, round, grant);
             }
+            (Party::Seat(seat), Control::Capacity(capacity), _) => {
+                return self.capacities.hear(seat, Some(capacity), env.now);
+            }
             (Party::Seat(seat), Control::Report(_, report), _) => {
+                self.capacities.hear(seat, None, env.now);
                 self.views.handle_report(seat, from.incarnation, *report)
             }
             (Party::Seat(seat), Control::Starting { .. }, _) => {
@@ -253,7 +261,7 @@ impl Member {
         self.owes_apply =
             unapplied > env.limits.message_bytes as u64 / 16 && !self.protocol.registers();
         has_more |= self.owes_apply || self.apply(env)?;
-        Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.has_work())
+        Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.pool.has_work())
     }
 
     /// Returns whether answered batches have made room for waiting ones.

@@ -93,6 +93,14 @@ impl Member {
         }
     }
 
+    pub(super) fn share_capacity(&mut self, env: &mut Surroundings) {
+        let own = env.limits.capacity;
+        if self.capacities.should_tell(own, env.now) {
+            env.links.all().for_each(|link| link.send(&Control::Capacity(own)));
+        }
+        env.front.capacity = self.capacities.of_quorum(own, env.links.charter().seats, env.now);
+    }
+
     /// Has the next step report, so that a new link never starts with news older than itself.
     pub fn introduce(&mut self) {
         (self.is_report_owed, self.must_steer) = (true, true);

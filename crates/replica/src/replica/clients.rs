@@ -7,7 +7,7 @@ impl Replica {
     /// Takes a new client connection. `None` means that the host should close it.
     pub fn handle_connect(&mut self) -> Option<ConnectionId> {
         self.member()?;
-        self.env.front.connect(self.env.now)
+        self.env.front.connect()
     }
 
     /// Takes TLS bytes from a client: at most 256 KiB, and only while it
@@ -19,33 +19,41 @@ impl Replica {
     /// Whether the host should read from a client. When this turns true,
     /// [`poll_client`](Self::poll_client) returns the connection.
     pub fn wants_client_bytes(&self, id: ConnectionId) -> bool {
-        self.env.front.wants_bytes(id)
+        self.env.front.pool.wants_bytes(id)
     }
 
     /// The client will send no more. What it has sent is still answered.
     pub fn handle_client_eof(&mut self, id: ConnectionId) {
-        self.env.front.end_input(id);
+        self.env.front.pool.end_input(id);
     }
 
     /// The client is gone.
     pub fn handle_disconnect(&mut self, id: ConnectionId) {
-        self.env.front.disconnect(id);
+        self.env.front.pool.forget(id);
     }
 
-    /// The next connection that has output, has closed, or wants bytes again.
+    /// The oldest connection that has not finished its handshake: the one to close, for a host that
+    /// is short of sockets.
+    pub fn oldest_stranger(&self) -> Option<ConnectionId> {
+        self.env.front.pool.oldest_stranger()
+    }
+
+    /// The next connection that has new output, has closed, or wants bytes again.
     pub fn poll_client(&mut self) -> Option<ConnectionId> {
-        self.env.front.poll()
+        self.env.front.pool.poll()
     }
 
-    /// Appends a connection's output to `out`. While the host holds off calling this, the
-    /// connection's further commands wait; it should [`step`](Self::step) afterwards.
-    pub fn take_client_bytes(&mut self, id: ConnectionId, out: &mut Vec<u8>) -> Flow {
-        self.env.front.take_output(id, out)
+    /// Offers a connection's output, if it has any, to `write`, which returns how much it took.
+    ///
+    /// The rest stays here, where it counts against the limits, until the host has room and calls
+    /// again. The host should [`step`](Self::step) afterwards.
+    pub fn write_client(&mut self, id: ConnectionId, write: impl FnOnce(&[u8]) -> usize) -> Flow {
+        self.env.front.pool.write(id, write)
     }
 
     /// Whether [`step`](Self::step) has commands to take, as it may after
-    /// [`take_client_bytes`](Self::take_client_bytes).
+    /// [`write_client`](Self::write_client).
     pub fn has_client_work(&self) -> bool {
-        self.member().is_some() && self.env.front.has_work()
+        self.member().is_some() && self.env.front.pool.has_work()
     }
 }

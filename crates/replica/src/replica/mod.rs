@@ -277,7 +277,7 @@ impl Replica {
         self.attempt(|Replica { stage, env, shut_down_by, .. }| {
             if let Some(deadline) = *shut_down_by {
                 let is_spared = match stage {
-                    Some(Stage::Member(member)) => env.front.is_drained() && member.leave(),
+                    Some(Stage::Member(member)) => env.front.pool.is_drained() && member.leave(),
                     _ => true,
                 };
                 if is_spared || env.now >= deadline {

@@ -27,7 +27,7 @@ impl Replica {
     /// How many bytes its queues and its log hold.
     pub fn buffered_bytes(&self) -> usize {
         self.env.links.buffered_bytes()
-            + self.env.front.buffered_bytes()
+            + self.env.front.pool.buffered_bytes()
             + self.member().map_or(0, Member::buffered_bytes)
     }
 
@@ -48,7 +48,10 @@ impl Replica {
             applied,
             lag: member.map_or(0, |member| member.views.furthest()).saturating_sub(applied),
             stored_bytes: member.map_or(0, |member| member.state.store.payload_bytes()),
-            connections: self.env.front.connection_count() as u64,
+            connections: self.env.front.pool.count() as u64,
+            client_memory_bytes: self.env.front.pool.memory_bytes() as u64,
+            store_percent: member
+                .map_or(0, |member| self.env.limits.capacity.percent_used_by(&member.state.store)),
             seats: self.charter().seats.len() as u64,
             is_shutting_down: self.shut_down_by.is_some(),
             keys: member.map_or(0, |member| member.state.store.key_count()),
@@ -61,6 +64,7 @@ impl Replica {
                 reads: tally.reads,
                 writes: tally.writes,
                 failed_requests: tally.failed,
+                shed_connections: self.env.front.pool.shed,
                 ignored_batches: member.map_or(0, |member| member.state.ignored_batches),
                 evictions: member.map_or(0, |member| member.state.evictions),
                 ..self.env.counters.clone()

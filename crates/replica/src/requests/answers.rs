@@ -1,16 +1,19 @@
 //! Turns units into replies, and hands those to the front.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use recipe_core::registers::Write;
 use recipe_core::store::{StoreError, Value};
 use recipe_core::{Access, Command, Internal, Register, Reply};
 
-use super::Unit;
 use crate::Limits;
-use crate::front::Front;
+use crate::front::{Front, Unit};
 use crate::state::{Reader, Replies, Run, State};
 use crate::words::quoted;
+
+/// The buffer for replies keeps room for the longest value, but not for the longest reply.
+const KEPT_BYTES: usize = 32 << 20;
 
 /// Why a unit's commands get errors for replies.
 #[derive(Clone, Copy)]
@@ -20,6 +23,7 @@ pub(super) enum Setback {
     PlaceLost,
     Interrupted,
     RepliesTooLong,
+    CrowdedOut,
 }
 
 impl Setback {
@@ -29,6 +33,7 @@ impl Setback {
             Setback::PlaceLost => "this replica fell behind",
             Setback::Interrupted => "the cluster changed its members",
             Setback::RepliesTooLong => "the replies to this pipeline are too long",
+            Setback::CrowdedOut => "this seat is out of memory for replies",
         };
         Reply::new(out).error(&match may_take_effect {
             true => format!("UNKNOWN {cause}; the write may or may not take effect"),
@@ -86,6 +91,7 @@ impl Answers {
     fn deliver(&mut self, unit: &Unit, front: &mut Front) {
         self.replies.deliver(unit, front);
         self.replies.bytes.clear();
+        self.replies.bytes.shrink_to(KEPT_BYTES);
         self.replies.has_failed = false;
     }
 
@@ -188,6 +194,14 @@ impl Answers {
             }
             self.deliver(unit, front);
         }
+    }
+
+    /// Fails a unit that cannot have taken effect, if its time is up. Returns whether it still waits.
+    pub fn lets_wait(&mut self, unit: &Unit, now: Duration, front: &mut Front) -> bool {
+        if now >= unit.deadline {
+            self.fail(unit, Setback::TimedOut, false, front);
+        }
+        now < unit.deadline
     }
 
     /// Fails every command. Writes may still take effect if they were ever `submitted`.

@@ -3,22 +3,21 @@
 mod answers;
 mod reads;
 mod registers;
-mod unit;
 mod writes;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use recipe_core::registers::Outcome;
 use recipe_core::store::StoreError;
 use recipe_core::{Access, Batch, ProtocolKind, Service, ViewId};
 
-use self::answers::{Answers, Source};
+use self::answers::{Answers, Setback, Source};
 pub(crate) use self::reads::Reads;
 use self::registers::Registers;
-pub(crate) use self::unit::Unit;
 use self::writes::Writes;
 use crate::Limits;
-use crate::front::Front;
+use crate::front::{Front, Unit};
 use crate::state::{ClientId, Origin, State};
 
 /// A coordinator may drop requests, so they are offered again when none has completed for this long.
@@ -49,6 +48,8 @@ impl Watch {
 }
 
 pub(crate) struct Requests {
+    /// Units that wait for room for their replies, oldest first.
+    crowded_out: VecDeque<Unit>,
     pub reads: Reads,
     writes: Writes,
     registers: Registers,
@@ -62,6 +63,7 @@ pub(crate) struct Requests {
 impl Requests {
     pub fn new(limits: Limits, protocol: ProtocolKind) -> Self {
         Requests {
+            crowded_out: VecDeque::new(),
             reads: Reads::default(),
             writes: Writes::default(),
             answers: Answers::new(&limits),
@@ -79,19 +81,33 @@ impl Requests {
         state: &State,
         now: Duration,
     ) -> Result<(), StoreError> {
+        while self.crowded_out.front().is_some_and(|unit| front.pool.reserve(unit))
+            && let Some(unit) = self.crowded_out.pop_front()
+        {
+            self.admit(unit, front, state)?;
+        }
         while let Some(unit) = front.next_unit(state, now) {
-            match (unit.has(Access::Write), unit.has(Access::Read)) {
-                (false, false) => self.answers.run(&unit, Source::Store(state.reader()), front)?,
-                _ if self.protocol.registers() => {
-                    if unit.registers(&*state.service).any(|(_, operation)| operation.is_some()) {
-                        self.registers.push(unit);
-                    } else {
-                        self.answers.run_on_registers(&unit, state, || None)?.deliver(&unit, front);
-                    }
-                }
-                (false, true) if self.protocol.leases() => self.reads.push(unit),
-                _ => self.writes.push(unit),
+            let has_turn = self.crowded_out.is_empty() || unit.has_modest_replies();
+            match has_turn && front.pool.reserve(&unit) {
+                true => self.admit(unit, front, state)?,
+                false => self.crowded_out.push_back(unit),
             }
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, unit: Unit, front: &mut Front, state: &State) -> Result<(), StoreError> {
+        match (unit.has(Access::Write), unit.has(Access::Read)) {
+            (false, false) => self.answers.run(&unit, Source::Store(state.reader()), front)?,
+            _ if self.protocol.registers() => {
+                if unit.registers(&*state.service).any(|(_, operation)| operation.is_some()) {
+                    self.registers.push(unit);
+                } else {
+                    self.answers.run_on_registers(&unit, state, || None)?.deliver(&unit, front);
+                }
+            }
+            (false, true) if self.protocol.leases() => self.reads.push(unit),
+            _ => self.writes.push(unit),
         }
         Ok(())
     }
@@ -172,6 +188,10 @@ impl Requests {
     }
 
     pub fn tick(&mut self, now: Duration, front: &mut Front) {
+        let late = self.crowded_out.partition_point(|unit| now >= unit.deadline);
+        for unit in self.crowded_out.drain(..late) {
+            self.answers.fail(&unit, Setback::CrowdedOut, false, front);
+        }
         self.writes.expire(now, &mut self.answers, front);
         self.reads.expire(now, &mut self.answers, front);
         self.registers.expire(now, &mut self.answers, front);
@@ -193,6 +213,8 @@ impl Requests {
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.writes.buffered_bytes() + self.registers.buffered_bytes()
+        self.crowded_out.iter().map(Unit::weight).sum::<usize>()
+            + self.writes.buffered_bytes()
+            + self.registers.buffered_bytes()
     }
 }

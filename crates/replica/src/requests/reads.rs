@@ -7,9 +7,9 @@ use recipe_core::Index;
 use recipe_core::lease::Confirmation;
 use recipe_core::store::StoreError;
 
+use super::Watch;
 use super::answers::{Answers, Source};
-use super::{Unit, Watch};
-use crate::front::Front;
+use crate::front::{Front, Unit};
 use crate::state::State;
 
 /// Each unit passes through these three queues, oldest first.
@@ -89,7 +89,7 @@ impl Reads {
     }
 
     pub(super) fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
-        let mut keep = |unit: &Unit| unit.outlasts(now, answers, front);
+        let mut keep = |unit: &Unit| answers.lets_wait(unit, now, front);
         self.confirmed.retain(|(_, unit)| keep(unit));
         self.asked.retain(|(_, unit)| keep(unit));
         self.fresh.retain(keep);

@@ -12,9 +12,8 @@ use recipe_core::{Access, Batch, Register, Service, Slot, ViewId};
 
 use super::Watch;
 use super::answers::{Answers, Finished, Setback};
-use super::unit::{Unit, take_batch};
 use crate::Limits;
-use crate::front::Front;
+use crate::front::{Front, Unit, take_batch};
 use crate::state::State;
 
 #[derive(Default)]
@@ -163,7 +162,7 @@ impl Registers {
                 }
             }
         }
-        self.reading.retain(|unit| unit.outlasts(now, answers, front));
-        self.writing.retain(|unit| unit.outlasts(now, answers, front));
+        self.reading.retain(|unit| answers.lets_wait(unit, now, front));
+        self.writing.retain(|unit| answers.lets_wait(unit, now, front));
     }
 }

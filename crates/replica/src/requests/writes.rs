@@ -8,9 +8,8 @@ use recipe_core::store::StoreError;
 
 use super::Watch;
 use super::answers::{Answers, Setback, Source};
-use super::unit::{Unit, take_batch};
 use crate::Limits;
-use crate::front::Front;
+use crate::front::{Front, Unit, take_batch};
 use crate::state::{ClientId, Clients, Run, Stamp};
 
 struct Pending {
@@ -145,6 +144,6 @@ impl Writes {
                 .iter()
                 .for_each(|unit| answers.fail(unit, Setback::TimedOut, true, front));
         }
-        self.waiting.retain(|unit| unit.outlasts(now, answers, front));
+        self.waiting.retain(|unit| answers.lets_wait(unit, now, front));
     }
 }

@@ -55,17 +55,18 @@ impl<S, T: Stream> Socket<S, T> {
 
     /// Writes once, if there is output, and returns how many bytes the kernel took.
     pub fn write(&mut self) -> io::Result<usize> {
-        let unsent = &self.output[self.written..];
-        if unsent.is_empty() {
+        if self.unsent_bytes() == 0 {
             return Ok(0);
         }
-        let mut cx = Context::from_waker(&self.waker);
-        let Poll::Ready(count) = self.stream.poll_write(&mut cx, unsent)? else {
-            return Ok(0);
-        };
+        let count = write_once(&mut self.stream, &self.waker, &self.output[self.written..])?;
         self.written += count;
         self.reclaim_output();
         Ok(count)
+    }
+
+    /// Like [`write`](Self::write), for a user that keeps the output itself.
+    pub fn write_from(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        write_once(&mut self.stream, &self.waker, bytes)
     }
 
     /// Makes the socket come up as ready, whether or not anything happens on it.
@@ -82,5 +83,12 @@ impl<S, T: Stream> Socket<S, T> {
         if self.output.is_empty() && self.output.capacity() > KEPT_OUTPUT_BYTES {
             self.output = Vec::new();
         }
+    }
+}
+
+fn write_once(stream: &mut impl Stream, waker: &Waker, bytes: &[u8]) -> io::Result<usize> {
+    match stream.poll_write(&mut Context::from_waker(waker), bytes) {
+        Poll::Ready(written) => written,
+        Poll::Pending => Ok(0),
     }
 }

@@ -1,6 +1,7 @@
 //! `recipe node`: runs one replica.
 
 mod home;
+mod room;
 mod transport;
 
 use std::io;
@@ -10,17 +11,19 @@ use std::process::{self, ExitCode};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
+use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 use recipe_attestation::local_platform;
 use recipe_core::store::{MappedArena, StoreError};
 use recipe_core::{Entropy, Seat};
 use recipe_host::collateral::{self, Source};
 use recipe_host::{DataDirectory, Node, Process, SystemClock, file_arena};
-use recipe_replica::{Failure, Limits, Replica, Setup};
+use recipe_replica::{Failure, Replica, Setup};
 use recipe_transport::net::Listener;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::home::{Home, Upheaval};
+use self::room::Room;
 use super::attest::TeeDirectory;
 use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
@@ -44,6 +47,8 @@ pub struct Options {
     /// Like --arena file, but in this directory, such as an enclave's mount of host memory
     #[arg(long, value_name = "DIR", conflicts_with = "arena")]
     arena_dir: Option<PathBuf>,
+    #[command(flatten)]
+    room: Room,
     /// Where node-N/collateral is renewed from: vendor, offline, or the URL of a PCCS or a mirror
     #[arg(long, env = "RECIPE_COLLATERAL_FROM", value_name = "SOURCE", default_value = "vendor")]
     collateral_from: Source,
@@ -145,16 +150,15 @@ fn assemble(
     let (source, policy) = (options.collateral_from.clone(), home.charter.charter().policy());
     let collateral =
         collateral::keep(platform.clone(), &home.path.join(COLLATERAL), source, policy.clone())?;
-    let arena_in = |path: &Path| {
-        file_arena(path).map_err(|error| {
+    let in_data = matches!(options.arena, Arena::File).then_some(&*data_path);
+    let arena_path = options.arena_dir.as_deref().or(in_data);
+    let arena = match arena_path {
+        Some(path) => file_arena(path).map_err(|error| {
             anyhow!("cannot make an arena in {}: {error}; check its permissions", path.display())
-        })
+        })?,
+        None => MappedArena::anonymous(),
     };
-    let arena = match (&options.arena_dir, options.arena) {
-        (Some(path), _) => arena_in(path)?,
-        (None, Arena::File) => arena_in(&data_path)?,
-        (None, Arena::Memory) => MappedArena::anonymous(),
-    };
+    let limits = options.room.limits(&config, seat, &data_path, arena_path)?;
     let advice = format!("change it in {}", directory.config().display());
     let [clients, peers, metrics] = listen(seat, &advice)?;
     let transport = transport::open(&config, seat, &home.charter, peers, &options.dpdk)?;
@@ -170,7 +174,7 @@ fn assemble(
         entropy: Entropy::from_system(),
         arena: Box::new(arena),
         max_frame_bytes: transport.max_frame_bytes(),
-        limits: Limits::default(),
+        limits,
     };
     let clock = SystemClock::start();
     let replica = Replica::new(setup, clock.now()).map_err(|error| {
@@ -178,6 +182,7 @@ fn assemble(
     })?;
     tracing::info!(
         clients = %seat.client_address(),
+        max_store = %ByteSize(limits.capacity.store_bytes),
         "listening; it will join a live cluster, or wait for `{} start`",
         output::name()
     );

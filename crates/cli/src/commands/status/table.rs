@@ -12,6 +12,7 @@ use crate::output::printable;
 
 /// Renewal by the owner takes a person, who needs notice.
 const WORTH_A_WARNING_DAYS: i64 = 60;
+const NEARLY_FULL_PERCENT: u64 = 80;
 
 impl Display for Report<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -80,8 +81,14 @@ impl Row {
     fn remarks(&self) -> Vec<String> {
         let Answer::Reached(reached) = &self.answer else { return Vec::new() };
         let damage = reached.node.replica.damage.as_ref();
+        let percent = reached.node.replica.store_percent;
         let remarks = [
             damage.map(|damage| format!("has damage, which its peers will repair: {damage}")),
+            (percent >= NEARLY_FULL_PERCENT).then(|| {
+                format!(
+                    "has used {percent}% of its room for keys and values; at 100% writes get OOM"
+                )
+            }),
             reached.obstacle.as_ref().map(|why| format!("would not be readmitted: {why}")),
             tampering(&reached.node).map(|signs| format!("has seen signs of tampering: {signs}")),
         ];

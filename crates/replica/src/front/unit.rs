@@ -5,21 +5,29 @@ use std::time::Duration;
 
 use recipe_core::{Access, Command, Register, Service};
 
-use super::answers::{Answers, Setback};
+use super::ConnectionId;
+use super::pace::MODEST_BYTES;
 use crate::Limits;
-use crate::front::{ConnectionId, Front};
 
 pub(crate) struct Unit {
     pub connection: ConnectionId,
     pub commands: Vec<u8>,
     pub accesses: Vec<Access>,
     pub deadline: Duration,
+    /// About how much it reads from the store.
+    pub reply_bytes: usize,
+    /// About how much its writes can add to the index, beyond their own length.
+    pub index_bytes: usize,
 }
 
 impl Unit {
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
         self.commands.len() + 64
+    }
+
+    pub fn has_modest_replies(&self) -> bool {
+        self.reply_bytes <= MODEST_BYTES
     }
 
     /// Each command, with what it does to a register if it needs the store and can.
@@ -30,14 +38,6 @@ impl Unit {
         self.iter().map(|(command, access)| {
             (command, (access != Access::None).then(|| service.register(command)).flatten())
         })
-    }
-
-    /// Fails a unit that cannot have taken effect, if its time is up. Returns whether it still waits.
-    pub(super) fn outlasts(&self, now: Duration, answers: &mut Answers, front: &mut Front) -> bool {
-        if now >= self.deadline {
-            answers.fail(self, Setback::TimedOut, false, front);
-        }
-        now < self.deadline
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Command<'_>, Access)> + Clone {
@@ -54,7 +54,7 @@ impl Unit {
 }
 
 /// Takes the oldest units, as far as they make one batch.
-pub(super) fn take_batch(waiting: &mut VecDeque<Unit>, limits: &Limits) -> Vec<Unit> {
+pub(crate) fn take_batch(waiting: &mut VecDeque<Unit>, limits: &Limits) -> Vec<Unit> {
     let mut bytes = 0;
     let fitting = waiting.iter().take_while(|unit| {
         let fits = bytes < limits.message_bytes;

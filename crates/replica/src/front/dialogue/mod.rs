@@ -2,21 +2,24 @@
 //!
 //! The front answers some itself and queues some for a transaction. The rest join the unit.
 
+mod control;
+mod native;
+
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use recipe_core::{Access, Command, Internal, Reply};
 
-use super::classify::{Class, Control, Errand, Native, ask, classify};
+use super::classify::{Class, Errand, Native, ask, classify, may_grow};
 use super::draft::{Draft, UNIT_COMMANDS};
 use super::errands::Profile;
-use super::numbering::{Numbering, number};
+use super::numbering::Numbering;
 use super::replies::{OwnReplies, in_resp3, take_reply};
 use super::resp;
 use super::transaction::Transaction;
 use crate::Rights;
 use crate::state::{Holder, NO_SESSION};
-use crate::words::{SYNTAX_ERROR, integer, quoted};
+use crate::words::{integer, quoted};
 
 pub(super) enum Taken {
     Yes,
@@ -85,6 +88,9 @@ impl Dialogue {
         let mut class = classify(command, draft.service, draft.store);
         if let Some(rights) = &self.rights {
             class = class.within(rights, command, draft.service);
+        }
+        if draft.is_store_full {
+            class = class.without_growth(command, draft.service);
         }
         match class {
             Class::Service(access) if !self.transaction.is_open && self.may_log(access) => {
@@ -159,6 +165,7 @@ impl Dialogue {
                 .and_then(|reply| self.queue_reply(&reply, draft)),
             Class::Service(access) => self.check_room(command.encoded_bytes(), draft).map(|()| {
                 self.transaction.queue(command, access);
+                self.transaction.may_grow |= may_grow(command, access, draft.service);
                 self.say("QUEUED", draft)
             }),
         };
@@ -190,102 +197,6 @@ impl Dialogue {
             command.is("WATCH") && command.exactly::<0>().is_none() || command.is("RECIPE.WATCH");
         self.transaction.is_spoilt |= self.transaction.is_open || is_lost_watch;
         self.complain(&text, draft)
-    }
-
-    fn check_room(&self, bytes: usize, draft: &Draft) -> Result<(), String> {
-        let most = draft.limits.command_bytes;
-        match self.transaction.held_bytes() + bytes <= most {
-            true => Ok(()),
-            false => Err(format!(
-                "ERR a transaction may have at most {most} bytes, with its watched keys; split it up"
-            )),
-        }
-    }
-
-    fn queue_reply(&mut self, reply: &[u8], draft: &Draft) -> Result<Step, String> {
-        self.check_room(reply.len(), draft)?;
-        self.transaction.queue_reply(reply);
-        Ok(self.say("QUEUED", draft))
-    }
-
-    fn control(
-        &mut self,
-        control: Control,
-        command: Command,
-        draft: &Draft,
-    ) -> Result<Step, String> {
-        Ok(match (control, self.transaction.is_open) {
-            (Control::Multi | Control::Watch, true) => return Err(not_in_transaction(command)),
-            (Control::Multi, false) => {
-                self.transaction.is_open = true;
-                self.say("OK", draft)
-            }
-            // A position lies between entries, so it has to come before all that its unit does.
-            (Control::Watch, false) if !draft.accesses.is_empty() => Step::Wait,
-            (Control::Watch, false) => {
-                self.check_room(command.encoded_bytes(), draft)?;
-                self.transaction.watch(command);
-                Step::AskPosition
-            }
-            (Control::Unwatch, true) => self.queue_reply(b"+OK\r\n", draft)?,
-            (Control::Unwatch, false) | (Control::Discard, true) => {
-                self.transaction = Transaction::default();
-                self.say("OK", draft)
-            }
-            (Control::Discard, false) => self.complain("ERR DISCARD without MULTI", draft),
-            (Control::Exec, false) => self.complain("ERR EXEC without MULTI", draft),
-            (Control::Exec, true) if self.transaction.is_spoilt => {
-                self.transaction = Transaction::default();
-                self.complain("EXECABORT Transaction discarded because of previous errors.", draft)
-            }
-            (Control::Exec, true) if self.transaction.awaits_position() => Step::Wait,
-            (Control::Exec, true) if self.transaction.writes() && !self.may_log(Access::Write) => {
-                self.transaction = Transaction::default();
-                self.complain(NO_SESSION, draft)
-            }
-            (Control::Exec, true) => Step::Execute,
-        })
-    }
-
-    fn native(&mut self, native: Native, command: Command, draft: &Draft) -> Result<Step, String> {
-        let bulletin = draft.bulletin;
-        let may_write = self.rights.as_ref().is_none_or(|rights| !rights.read_only);
-        match native {
-            _ if self.transaction.is_open => return Err(not_in_transaction(command)),
-            Native::Hello => bulletin.greet(draft, self.own.after(draft.accesses.len())),
-            Native::Evidence => bulletin.show_evidence(self.reply(draft)),
-            Native::Number | Native::Open if !bulletin.is_ordered => {
-                return Err("ERR sessions need a protocol with a total order".into());
-            }
-            Native::Number => {
-                let parsed = Numbering::parse(command, may_write);
-                // Or one unit could have every replica copy a large kept reply thousands of times.
-                let continues = parsed.as_ref().zip(self.numbering.as_ref());
-                if !draft.accesses.is_empty()
-                    && !continues.is_some_and(|(new, old)| new.continues(old))
-                {
-                    return Ok(Step::Wait);
-                }
-                // The commands behind a bad one must not run under the numbers of an earlier one.
-                self.numbering = Some(Numbering::default());
-                self.numbering = Some(parsed.ok_or(SYNTAX_ERROR)?);
-                bulletin.name_coordinator(self.reply(draft));
-            }
-            Native::Open => return Ok(Step::OpenSession),
-            // The loss of its session is how a client learns that positions may have started over.
-            Native::Position if may_write && !self.may_log(Access::Write) => {
-                return Err(NO_SESSION.into());
-            }
-            Native::Position => return Ok(Step::TellPosition),
-            Native::Watch => {
-                let mut arguments = command.arguments();
-                let position = arguments.next().and_then(number).ok_or(SYNTAX_ERROR)?;
-                self.check_room(command.encoded_bytes(), draft)?;
-                self.transaction.watch_since(position, arguments);
-                self.reply(draft).status("OK");
-            }
-        }
-        Ok(Step::Answered)
     }
 
     fn errand(&mut self, errand: Errand, command: Command, draft: &Draft) -> Result<Step, String> {

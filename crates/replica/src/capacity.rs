@@ -1,0 +1,105 @@
+//! How much a store may hold.
+//!
+//! The seat that takes a write refuses it if the store is full, before it enters the log. Replicas
+//! therefore need not agree on the limit, and stored entries do not depend on it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use recipe_core::store::Contents;
+use recipe_core::{Seat, Seats, quorum};
+use serde::{Deserialize, Serialize};
+
+/// About what a key takes in the index, beyond its own length.
+pub(crate) const KEY_OVERHEAD_BYTES: usize = 160;
+
+const TELL_INTERVAL: Duration = Duration::from_secs(1);
+/// A seat that is silent for this long no longer counts.
+const FORGET_AFTER: Duration = Duration::from_secs(10);
+
+/// How much one seat can store. Each key counts for 160 bytes more than its length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    /// For keys and values.
+    pub store_bytes: u64,
+    /// For keys alone, which lie in trusted memory.
+    pub index_bytes: u64,
+}
+
+impl Capacity {
+    /// No limit.
+    pub const UNLIMITED: Capacity = Capacity { store_bytes: u64::MAX, index_bytes: u64::MAX };
+
+    /// How much of it `store` takes, in percent.
+    pub(crate) fn percent_used_by(self, store: &Contents) -> u64 {
+        let overhead = store.key_count() * KEY_OVERHEAD_BYTES as u64;
+        let percent = |used: u64, most| ((used + overhead) * 100).checked_div(most).unwrap_or(100);
+        percent(store.payload_bytes(), self.store_bytes)
+            .max(percent(store.key_bytes(), self.index_bytes))
+    }
+
+    pub(crate) fn is_filled_by(self, store: &Contents) -> bool {
+        self.percent_used_by(store) >= 100
+    }
+}
+
+/// What the other seats say that they can store.
+#[derive(Default)]
+pub(crate) struct Capacities {
+    heard: BTreeMap<Seat, (Capacity, Duration)>,
+    tell_at: Duration,
+}
+
+impl Capacities {
+    /// Notes that a seat is alive, and its capacity if it has named one.
+    pub fn hear(&mut self, seat: Seat, capacity: Option<Capacity>, now: Duration) {
+        let heard = self.heard.entry(seat).or_insert((Capacity::UNLIMITED, now));
+        *heard = (capacity.unwrap_or(heard.0), now);
+    }
+
+    /// Whether it is time to tell the others of `own`.
+    pub fn should_tell(&mut self, own: Capacity, now: Duration) -> bool {
+        let is_due = own != Capacity::UNLIMITED && now >= self.tell_at;
+        if is_due {
+            self.tell_at = now + TELL_INTERVAL;
+        }
+        is_due
+    }
+
+    /// The most that a quorum can store. So a large seat does not fill the others until they fail,
+    /// and a minority of hosts cannot stop writes by claiming to be small.
+    pub fn of_quorum(&self, own: Capacity, seats: Seats, now: Duration) -> Capacity {
+        let live = self
+            .heard
+            .iter()
+            .filter(|&(&seat, &(_, at))| seats.contains(seat) && now - at < FORGET_AFTER);
+        let of_quorum = |bytes: fn(&Capacity) -> u64| {
+            let mut all: Vec<_> = live.clone().map(|(_, (it, _))| bytes(it)).collect();
+            all.push(bytes(&own));
+            all.sort_unstable();
+            all.into_iter().nth_back(quorum(seats.len()) - 1).unwrap_or(bytes(&own))
+        };
+        Capacity {
+            store_bytes: of_quorum(|it| it.store_bytes),
+            index_bytes: of_quorum(|it| it.index_bytes),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cluster_holds_what_a_quorum_of_live_seats_can() {
+        let [a, b, c] = [1, 2, 3].map(|number| Seat::try_from(number).unwrap());
+        let sized = |bytes| Capacity { store_bytes: bytes, index_bytes: bytes };
+        let (seats, mut heard) = ([a, b, c].into_iter().collect(), Capacities::default());
+        assert_eq!(heard.of_quorum(sized(90), seats, Duration::ZERO), sized(90));
+        heard.hear(b, Some(sized(0)), Duration::ZERO);
+        heard.hear(c, Some(sized(50)), Duration::ZERO);
+        assert_eq!(heard.of_quorum(sized(90), seats, Duration::ZERO), sized(50));
+        heard.hear(b, None, FORGET_AFTER);
+        assert_eq!(heard.of_quorum(sized(90), seats, FORGET_AFTER), sized(0));
+    }
+}

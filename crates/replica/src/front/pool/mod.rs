@@ -1,0 +1,240 @@
+//! All of a replica's client connections, and which of them need attention.
+
+mod budget;
+mod housekeeping;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use rustls::ServerConnection;
+
+use self::budget::{Budget, Holding};
+use super::connection::Connection;
+use super::pace::Pace;
+use crate::Limits;
+use crate::front::Unit;
+
+const TOO_MANY: &str = "ERR max number of clients reached";
+
+/// Names one client connection. It is never used for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId(u64);
+
+/// Whether a connection goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// It does.
+    Open,
+    /// The host has all of its output, and the replica has forgotten it.
+    Closed,
+}
+
+pub(crate) struct Pool {
+    limits: Limits,
+    now: Duration,
+    connections: BTreeMap<ConnectionId, Connection>,
+    next_id: u64,
+    /// Connections that have not finished their handshakes, and when each was opened.
+    strangers: BTreeMap<ConnectionId, Duration>,
+    /// Connections that may have commands to take.
+    queued: BTreeSet<ConnectionId>,
+    /// Connections that the host should attend to.
+    announced: BTreeSet<ConnectionId>,
+    budget: Budget,
+    swept_at: Duration,
+    /// Connections that were closed for one of the limits.
+    pub shed: u64,
+}
+
+impl Pool {
+    pub(super) fn new(limits: Limits) -> Self {
+        let (now, connections, strangers, queued, announced) = Default::default();
+        Pool {
+            limits,
+            now,
+            connections,
+            next_id: 0,
+            strangers,
+            queued,
+            announced,
+            budget: Budget::new(&limits),
+            swept_at: now,
+            shed: 0,
+        }
+    }
+
+    /// The oldest handshake makes way, so that silent strangers cannot keep clients out.
+    pub(super) fn open(&mut self, tls: ServerConnection) -> ConnectionId {
+        if self.strangers.len() >= self.limits.handshakes
+            && let Some(oldest) = self.oldest_stranger()
+        {
+            self.shed(oldest, Connection::abort);
+        }
+        let id = ConnectionId(self.next_id);
+        self.next_id += 1;
+        self.connections.insert(id, Connection::new(self.next_id, tls, Pace::new(self.now)));
+        self.strangers.insert(id, self.now);
+        id
+    }
+
+    pub fn oldest_stranger(&self) -> Option<ConnectionId> {
+        self.strangers.keys().next().copied()
+    }
+
+    pub(super) fn ids(&self) -> Vec<ConnectionId> {
+        self.connections.keys().copied().collect()
+    }
+
+    /// Changes a connection, and notes what that calls for.
+    fn note<T>(
+        &mut self,
+        id: ConnectionId,
+        change: impl FnOnce(&mut Connection) -> T,
+    ) -> Option<T> {
+        let (connection, allowance) = (self.connections.get_mut(&id)?, self.budget.allowance());
+        let before = Holding::of(connection);
+        let (wanted_bytes, was_closed) =
+            (connection.wants_bytes(allowance), connection.stream.is_closed);
+        let outcome = change(connection);
+        let after = Holding::of(connection);
+        self.budget.replace(before, after);
+
+        let taken = before.output_bytes.saturating_sub(after.output_bytes);
+        let moved = taken + before.input_bytes.abs_diff(after.input_bytes);
+        connection.pace.note(before.buffered_bytes, moved, self.now);
+        if taken > 0 || before.output_bytes == 0 {
+            connection.pace.read_at = self.now;
+        }
+        let has_news = after.output_bytes > before.output_bytes
+            || connection.stream.is_closed && (!was_closed || after.output_bytes == 0)
+            || connection.wants_bytes(allowance) && !wanted_bytes;
+        if has_news {
+            self.announced.insert(id);
+        }
+        if connection.has_work(allowance) {
+            self.queued.insert(id);
+        }
+        Some(outcome)
+    }
+
+    /// Changes a connection, and keeps all of them within the budget.
+    pub(super) fn change<T>(
+        &mut self,
+        id: ConnectionId,
+        change: impl FnOnce(&mut Connection) -> T,
+    ) -> Option<T> {
+        let outcome = self.note(id, change);
+        if self.budget.is_exceeded() {
+            self.make_room_for(id);
+        }
+        outcome
+    }
+
+    /// Closes a connection for one of the limits.
+    fn shed(&mut self, id: ConnectionId, close: impl FnOnce(&mut Connection)) {
+        self.shed += 1;
+        self.strangers.remove(&id);
+        self.note(id, close);
+    }
+
+    /// Takes a client's bytes. Returns whether they ended its handshake.
+    pub(super) fn receive(&mut self, id: ConnectionId, bytes: &[u8]) -> bool {
+        // Only a host that ignores `wants_bytes` gets this far.
+        let flood_bytes = self.limits.command_bytes + self.limits.unit_bytes + (1 << 20);
+        let is_proven = self.change(id, |connection| {
+            match connection.stream.input.len() > flood_bytes {
+                true => connection.close(),
+                false => connection.receive(bytes),
+            }
+            connection.stream.certificate().is_some()
+        });
+        let is_new = is_proven == Some(true) && self.strangers.remove(&id).is_some();
+        if is_new && self.connections.len() - self.strangers.len() > self.limits.connections {
+            self.shed(id, |connection| connection.refuse(TOO_MANY));
+        }
+        is_new
+    }
+
+    pub fn wants_bytes(&self, id: ConnectionId) -> bool {
+        let allowance = self.budget.allowance();
+        self.connections.get(&id).is_some_and(|connection| connection.wants_bytes(allowance))
+    }
+
+    pub fn end_input(&mut self, id: ConnectionId) {
+        self.note(id, |connection| connection.stream.input_ended = true);
+    }
+
+    /// Offers a connection's output to `write`, which returns how much it took.
+    pub fn write(&mut self, id: ConnectionId, write: impl FnOnce(&[u8]) -> usize) -> Flow {
+        let is_open = self.note(id, |Connection { stream, .. }| {
+            if !stream.output.is_empty() {
+                let taken = write(&stream.output);
+                stream.output.advance(taken);
+            }
+            !stream.is_closed || !stream.output.is_empty()
+        });
+        if is_open == Some(true) {
+            return Flow::Open;
+        }
+        self.forget(id);
+        Flow::Closed
+    }
+
+    pub fn forget(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.remove(&id) {
+            self.budget.replace(Holding::of(&connection), Holding::default());
+        }
+        self.strangers.remove(&id);
+        self.queued.remove(&id);
+        self.announced.remove(&id);
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.queued.is_empty()
+    }
+
+    /// The next connection that has commands to take.
+    pub(super) fn next_with_work(&mut self) -> Option<ConnectionId> {
+        let allowance = self.budget.allowance();
+        std::iter::from_fn(|| self.queued.pop_first())
+            .find(|id| self.connections.get(id).is_some_and(|it| it.has_work(allowance)))
+    }
+
+    /// Counts a unit against the budget until it is [settled](Self::settle).
+    pub(super) fn charge(&mut self, unit: &Unit, stamp: Option<Duration>) {
+        self.budget.charge(unit, stamp);
+    }
+
+    /// Sets memory aside for a unit's replies, or returns `false` if that has to wait.
+    pub fn reserve(&mut self, unit: &Unit) -> bool {
+        self.budget.reserve(unit)
+    }
+
+    /// A connection's unit is being answered. Returns the host's stamp on it.
+    pub(super) fn settle(&mut self, id: ConnectionId) -> Option<Duration> {
+        self.budget.settle(id)
+    }
+
+    pub fn poll(&mut self) -> Option<ConnectionId> {
+        self.announced.pop_first()
+    }
+
+    /// Whether every command that has arrived is answered, and the host has been offered the replies.
+    pub fn is_drained(&self) -> bool {
+        self.queued.is_empty()
+            && self.announced.is_empty()
+            && !self.connections.values().any(|it| it.is_busy && !it.stream.is_closed)
+    }
+
+    pub fn count(&self) -> usize {
+        self.connections.len()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.connections.values().map(Connection::buffered_bytes).sum()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.budget.used_bytes()
+    }
+}
