@@ -210,3 +210,17 @@ tests:
           - exp_labels: { job: recipe, instance: a, severity: warning }
             exp_annotations:
               summary: The seat found damage on its disk. Its peers repair the data; check the disk.
+
+  - name: a store fills up, and another is only full for a moment
+    interval: 1m
+    input_series:
+      - { series: 'recipe_store_percent{instance="a"}', values: 70+5x10 }
+      - { series: 'recipe_store_percent{instance="b"}', values: 70x6 100 70x3 }
+    alert_rule_test:
+      - { alertname: RecipeStoreNearlyFull, eval_time: 6m }
+      - alertname: RecipeStoreNearlyFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: At 100% writes get OOM. Delete keys, or restart the seats with more room.

@@ -61,7 +61,7 @@ impl ThreadNode {
                 charter,
                 seat: id(seat),
                 ticket: read(&home.join("ticket")),
-                server_names: vec!["127.0.0.1".into()],
+                server_names: vec!["127.0.0.1".into(), "localhost".into()],
                 protocol,
                 service,
                 entropy: Entropy::from_system(),
