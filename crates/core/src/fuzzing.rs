@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use crate::Entropy;
 use crate::cipher::Secret;
-use crate::store::{Arena, Store};
+use crate::store::{Arena, Contents, Store};
 
 /// Unlike lengths, it still divides an input into [records] after bytes are inserted.
 const SEPARATOR: &[u8] = b"\n--\n";
@@ -79,9 +79,9 @@ pub fn mutate(bytes: &[u8], dice: &mut Entropy) -> Vec<u8> {
     [&bytes[..old.start], &new, &bytes[old.end..]].concat()
 }
 
-/// Far quicker to make than a mapped arena, and its size counts as allocated.
+/// An arena that is far quicker to make than a mapped one, and its size counts as allocated.
 #[derive(Default)]
-struct HeapArena(Mutex<Vec<u8>>);
+pub struct HeapArena(Mutex<Vec<u8>>);
 
 impl Arena for HeapArena {
     fn grow(&self, bytes: u64) -> bool {
@@ -100,12 +100,17 @@ impl Arena for HeapArena {
 
 /// An empty store, which is the same each time.
 pub fn store() -> Store {
+    store_over(HeapArena::default())
+}
+
+/// The same over any arena.
+pub fn store_over(arena: impl Arena + 'static) -> Store {
     let entropy = &mut Entropy::dangerous_from_seed(0);
-    Store::new(Box::new(HeapArena::default()), &Secret::generate(entropy), entropy)
+    Store::new(Box::new(arena), &Secret::generate(entropy), entropy)
 }
 
 /// Each key with its version and value, in order. Panics unless lookups and counts agree with that.
-pub fn listing(store: &Store) -> Vec<(Vec<u8>, u64, Vec<u8>)> {
+pub fn listing(store: &Contents) -> Vec<(Vec<u8>, u64, Vec<u8>)> {
     let entries = store.pages().flat_map(|page| page.entries());
     let mut listed: Vec<_> =
         entries.map(|(key, it)| (key.to_vec(), it.version(), it.to_vec().unwrap())).collect();

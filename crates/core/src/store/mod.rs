@@ -46,7 +46,6 @@ mod vault;
 mod writer;
 
 use std::ops::Deref;
-use std::sync::Arc;
 
 pub use arena::{Arena, MappedArena};
 pub use contents::{Contents, Value};
@@ -56,7 +55,7 @@ pub use staging::Staging;
 pub use writer::Writer;
 
 use self::index::{Holding, Index};
-use self::space::Space;
+use self::space::{Hold, Space};
 use self::vault::{Sealer, Vault};
 use crate::Entropy;
 use crate::cipher::Secret;
@@ -148,7 +147,7 @@ impl Deref for Store {
 /// The [`Contents`] of a store at one moment, readable from any thread while the store changes.
 pub struct Snapshot {
     contents: Contents,
-    _pin: Arc<()>,
+    _pin: Hold,
 }
 
 impl Deref for Snapshot {

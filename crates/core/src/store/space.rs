@@ -1,6 +1,11 @@
 //! Hands out the arena's space, and takes it back once no snapshot can read it.
 
-use std::sync::{Arc, mpsc};
+#[cfg(not(feature = "loom"))]
+use std::sync::Arc;
+use std::sync::mpsc;
+
+#[cfg(feature = "loom")]
+use loom::sync::Arc;
 
 use super::Arena;
 use super::vacancies::{Vacancies, slot_for};
@@ -27,9 +32,12 @@ pub(super) struct Space {
     abandoned: (mpsc::Sender<Vec<Slot>>, mpsc::Receiver<Vec<Slot>>),
 }
 
+/// A snapshot keeps this. Dropping it is all that a reader ever tells the writer.
+pub(super) type Hold = Arc<()>;
+
 /// One snapshot's hold on the values that were sealed before it.
 struct Pin {
-    holder: Arc<()>,
+    holder: Hold,
     below_nonce: u64,
     retired: Vec<Slot>,
 }
@@ -76,7 +84,7 @@ impl Space {
         self.vacancies.free(value.offset, value.len);
     }
 
-    pub fn pin(&mut self, below_nonce: u64) -> Arc<()> {
+    pub fn pin(&mut self, below_nonce: u64) -> Hold {
         self.reclaim();
         let holder = Arc::new(());
         self.pins.push(Pin { holder: holder.clone(), below_nonce, retired: Vec::new() });
