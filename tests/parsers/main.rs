@@ -10,7 +10,7 @@ use recipe_core::fuzzing::{Target, mutate};
 
 use self::targets::{TARGETS, run};
 
-const ROUNDS: u64 = 500;
+const ROUNDS: u64 = 1000;
 
 /// Whether a property held throughout, and the parser both accepted and refused.
 fn holds(target: &Target) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{Index, MAX_RANK, Rank};
 
@@ -28,7 +28,16 @@ pub struct Position {
     /// The rank that the protocol gave it.
     pub rank: Rank,
     /// Its place, counted from the cluster's first entry.
+    #[serde(deserialize_with = "reachable")]
     pub index: Index,
+}
+
+/// No log gets this far, so counting on from an index that was read cannot overflow.
+pub(crate) const MAX_INDEX: Index = 1 << 62;
+
+fn reachable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Index, D::Error> {
+    let index = Some(Index::deserialize(deserializer)?).filter(|&index| index <= MAX_INDEX);
+    index.ok_or_else(|| de::Error::custom("no log has so high an index"))
 }
 
 impl Position {
@@ -42,5 +51,19 @@ impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ViewId { generation, epoch } = self.view;
         write!(f, "entry {} of epoch {epoch}, generation {generation}", self.index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_that_no_log_reaches_is_not_read() {
+        for (index, is_read) in [(MAX_INDEX, true), (MAX_INDEX + 1, false), (Index::MAX, false)] {
+            let position = Position { index, ..Position::default() };
+            let read = postcard::from_bytes(&postcard::to_stdvec(&position).unwrap());
+            assert_eq!(read.ok(), is_read.then_some(position));
+        }
     }
 }

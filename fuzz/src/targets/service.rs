@@ -72,6 +72,7 @@ fn check(input: &[u8]) -> bool {
         let (frames, after) = (frames(&reply), listing(&store));
         let is_refused = matches!(frames[0], Frame::Error(_));
         assert!(!is_refused || after == before);
+        assert!(!KeyValue.only_removes(command) || after.iter().all(|it| before.contains(it)));
 
         if let Some(keys) = KeyValue.scope(command).keys(command).map(Vec::from_iter) {
             let is_outside = |(key, ..): &&(Vec<u8>, _, _)| !keys.contains(&&key[..]);

@@ -14,6 +14,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use self::records::{Notebook, Records};
+use crate::view::MAX_INDEX;
 use crate::{Position, ViewId};
 
 /// An entry's place in a log, counted from 1.
@@ -279,7 +280,8 @@ impl Log {
     /// Takes in a run of entries that starts at a position in this log, or before its base. It cuts
     /// entries only where they conflict, so that merging a run twice, or in parts, loses nothing.
     pub fn merge(&mut self, suffix: Suffix) -> Result<(), Mismatch> {
-        if suffix.after.index >= self.base.index && !self.holds(suffix.after) {
+        let leaves_gap = suffix.after.index >= self.base.index && !self.holds(suffix.after);
+        if leaves_gap || suffix.end().index > MAX_INDEX {
             return Err(Mismatch);
         }
         for (index, (view, entry)) in (suffix.after.index + 1..).zip(suffix.entries) {

@@ -75,6 +75,13 @@ struct Client {
 pub(crate) struct Clients(BTreeMap<Seat, Client>);
 
 impl Clients {
+    /// Whether its weights are those of its replies, which a copy that was read has to show.
+    pub(super) fn is_consistent(&self) -> bool {
+        self.0
+            .values()
+            .all(|it| it.replies_weight == it.replies.iter().map(Replies::weight).sum::<usize>())
+    }
+
     /// The sequence number that the client's next batch must carry. `None` once it is evicted.
     pub fn next_sequence(&self, id: ClientId) -> Option<u64> {
         match self.0.get(&id.seat) {
@@ -93,7 +100,7 @@ impl Clients {
             evicted += u64::from(client.next > 0);
             *client = Client { admitted: stamp.client.admitted, ..Client::default() };
         }
-        client.next = stamp.sequence + 1;
+        client.next = stamp.sequence.saturating_add(1);
         client.replies_weight += replies.weight();
         client.replies.push_back(replies);
         let unanswered = client.next.saturating_sub(stamp.answered);
@@ -144,5 +151,15 @@ mod tests {
         run(&mut clients, 1, 0, 0);
         run(&mut clients, 4, 0, 0);
         assert_eq!((clients.next_sequence(id(1)), kept(&clients, 1)), (None, vec![]));
+    }
+
+    /// Dropping replies would never get it back under the limit.
+    #[test]
+    fn a_weight_that_no_replies_account_for_is_inconsistent() {
+        let mut clients = Clients::default();
+        (0..5).for_each(|sequence| run(&mut clients, 1, sequence, 0));
+        assert!(clients.is_consistent());
+        clients.0.values_mut().for_each(|client| client.replies_weight += 1000);
+        assert!(!clients.is_consistent());
     }
 }

@@ -85,7 +85,13 @@ fn answer_each(
     Reply::new(out).start_list(Command::all_in(commands).count());
     for command in Command::all_in(commands) {
         let start = out.len();
-        run(command, out)?;
+        match Internal::read(command) {
+            // No replica makes such an entry, and nesting would take the stack.
+            Some(Internal::Transaction { .. }) => {
+                Reply::new(out).error("ERR transactions do not nest")
+            }
+            _ => run(command, out)?,
+        }
         if out.len() > end.max(start + TOO_LONG.len()) {
             out.truncate(start);
             Reply::new(out).error(TOO_LONG);
@@ -127,4 +133,21 @@ fn transact(
             false => Reader::within(service, writer).answer(command, out),
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transaction_within_another_does_not_run() {
+        let transaction = |commands: &[u8]| {
+            let mut bytes = Vec::new();
+            Internal::Transaction { watches: Watches(&[]), commands }.append_to(&mut bytes);
+            bytes
+        };
+        let mut out = Vec::new();
+        answer_each(&transaction(&transaction(&[])), &mut out, |_, _| panic!("it ran")).unwrap();
+        assert_eq!(out, b"*1\r\n-ERR transactions do not nest\r\n");
+    }
 }

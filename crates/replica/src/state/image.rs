@@ -283,7 +283,9 @@ impl Import {
     /// Returns the image after its last part.
     pub fn take(&mut self, part: &[u8], store: &mut Store) -> Result<Option<Image>, ImportError> {
         match (wire::decode(part).ok_or(ImportError::Misfit)?, &mut self.0) {
-            (Part::Head { pages, after, committed }, None) => {
+            (Part::Head { pages, after, committed }, None)
+                if pages.iter().all(|it| it.clients.is_consistent()) =>
+            {
                 let pages = pages.map(|standing| (standing, store.staging()));
                 let suffix = Suffix { after, entries: Vec::new() };
                 let (sessions, records) = Default::default();
@@ -296,7 +298,9 @@ impl Import {
                 piece.stage(store, staging)?;
                 staging.set_deletions(piece.id, deletions);
             }
-            (Part::Sessions(part), Some(Image { pages: Some(_), sessions, .. })) => {
+            (Part::Sessions(part), Some(Image { pages: Some(_), sessions, .. }))
+                if part.iter().all(|(.., it)| it.is_consistent()) =>
+            {
                 part.into_iter().for_each(|(holder, id, it)| sessions.insert(holder, id, it))
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {

@@ -23,14 +23,21 @@ impl KeptReplies {
 
     fn start_of(&self, entry: usize) -> usize {
         let start = self.entries.get(entry);
-        start.map_or(self.bytes.len(), |&(_, start)| (start - self.forgotten_bytes) as usize)
+        start.map_or(self.bytes.len(), |&(_, start)| {
+            start.wrapping_sub(self.forgotten_bytes) as usize
+        })
+    }
+
+    /// Whether its entries divide its bytes, which a copy that was read has to show.
+    pub fn is_consistent(&self) -> bool {
+        self.start_of(0) == 0 && (0..=self.entries.len()).map(|it| self.start_of(it)).is_sorted()
     }
 
     fn forget_first(&mut self, count: usize) {
         let length = self.start_of(count);
         self.entries.drain(..count);
         self.bytes.drain(..length);
-        self.forgotten_bytes += length as u64;
+        self.forgotten_bytes = self.forgotten_bytes.wrapping_add(length as u64);
         // Memory follows the weight, by which the table is bounded.
         let (length, count) = (self.bytes.len(), self.entries.len());
         if self.bytes.capacity() + ENTRY_BYTES * self.entries.capacity()
@@ -55,7 +62,8 @@ impl KeptReplies {
             self.forget_first(1);
             evicted += 1;
         }
-        self.entries.push_back((number, self.forgotten_bytes + self.bytes.len() as u64));
+        self.entries
+            .push_back((number, self.forgotten_bytes.wrapping_add(self.bytes.len() as u64)));
         self.bytes.extend(reply);
         evicted
     }
@@ -66,5 +74,26 @@ impl KeptReplies {
         found
             .map(|at| out.extend(self.bytes.range(self.start_of(at)..self.start_of(at + 1))))
             .is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replies_that_do_not_lie_within_their_bytes_are_inconsistent() {
+        for (starts, is_consistent) in [
+            (&[10, 12, 14][..], true),
+            (&[], false),
+            (&[9], false),
+            (&[11], false),
+            (&[10, 13, 12], false),
+            (&[10, 15], false),
+        ] {
+            let entries = (0..).zip(starts.iter().copied()).collect();
+            let kept = KeptReplies { entries, bytes: [0; 4].into(), forgotten_bytes: 10 };
+            assert_eq!(kept.is_consistent(), is_consistent, "{starts:?}");
+        }
     }
 }

@@ -66,6 +66,10 @@ impl Session {
     pub fn reply_bytes(&self) -> usize {
         self.replies.weight()
     }
+
+    pub fn is_consistent(&self) -> bool {
+        self.replies.is_consistent()
+    }
 }
 
 /// Part of the replicated state.
@@ -90,7 +94,10 @@ impl Sessions {
     pub(super) fn insert(&mut self, holder: Holder, id: SessionId, session: Session) {
         self.count += 1;
         self.reply_bytes += session.reply_bytes();
-        self.holders.entry(holder).or_default().insert(id, session);
+        if let Some(replaced) = self.holders.entry(holder).or_default().insert(id, session) {
+            self.count -= 1;
+            self.reply_bytes -= replaced.reply_bytes();
+        }
     }
 
     pub(super) fn open(&mut self, holder: Holder, id: SessionId, reply: Reply) {
@@ -247,5 +254,16 @@ mod tests {
         assert_eq!(send(table, (2, 1), [3, 0], "again"), "-NOREPLY");
         assert_eq!(send(table, (2, 39), [0, 0], "again"), "-NOREPLY");
         assert!(send(table, (2, 39), [3, 0], "again") == large);
+    }
+
+    /// Eviction would never get the counts back under their limits.
+    #[test]
+    fn a_session_that_an_image_lists_twice_counts_once() {
+        let table = &mut Sessions::default();
+        open(table, 1, 7);
+        send(table, (1, 7), [0, 0], "kept");
+        let (session, bytes) = (table.holders[&[1; 16]][&id(7)].clone(), table.reply_bytes);
+        table.insert([1; 16], id(7), session);
+        assert_eq!((table.count, table.reply_bytes), (1, bytes));
     }
 }
