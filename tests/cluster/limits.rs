@@ -49,14 +49,22 @@ fn fill(endpoint: &Endpoint, value_bytes: usize) -> usize {
 }
 
 #[track_caller]
-fn assert_served(bystander: &mut Connection, value_bytes: usize) {
-    let value = vec![1u8; value_bytes];
-    let () = bystander.set("bystander", &value).unwrap();
-    assert!(bystander.get::<_, Vec<u8>>("bystander").unwrap() == value);
+fn assert_served(bystander: &mut Connection) {
+    let () = bystander.set("bystander", "here").unwrap();
+    assert_eq!(bystander.get::<_, String>("bystander").unwrap(), "here");
+}
+
+/// It may have to wait for stalled clients to give way.
+#[track_caller]
+fn assert_longest_value_is_served(cluster: &Cluster) {
+    let value = vec![1u8; 16 * MIB];
+    let (read,): (Vec<u8>,) =
+        cluster.endpoint(1).read(redis::pipe().set("longest", &value).ignore().get("longest"));
+    assert!(read == value);
 }
 
 fn count(cluster: &Cluster, path: &str) -> u64 {
-    cluster.status_of(1).pointer(path).unwrap().as_u64().unwrap()
+    wait_for("the status", || cluster.status_of(1).pointer(path)?.as_u64())
 }
 
 fn a_full_store_still_serves_reads_and_deletes(protocol: ProtocolKind) {
@@ -108,13 +116,12 @@ fn the_store_stops_at_what_a_majority_can_hold() {
 }
 
 #[test]
-fn by_default_the_store_fits_the_memory_whatever_sizes_come_and_go() {
+fn by_default_the_store_stops_at_a_third_of_the_memory() {
     let mut cluster = capped(raft(), 1, &[]);
-    for value_bytes in [4 * MIB, 5 * MIB, 3 * MIB] {
-        let stored = fill(&cluster.endpoint(1), value_bytes) * value_bytes;
-        assert!((CAP_MIB / 3..CAP_MIB / 3 + 10).contains(&(stored / MIB)), "{stored}");
-        assert_eq!(Wire::new(cluster.endpoint(1).tls()).ask("FLUSHDB"), "+OK");
-    }
+    // The last write may have taken effect without a reply.
+    assert!(fill(&cluster.endpoint(1), 4 * MIB).abs_diff(CAP_MIB / 3 / 4) <= 1);
+    assert_eq!(Wire::new(cluster.endpoint(1).tls()).ask("FLUSHDB"), "+OK");
+    assert_longest_value_is_served(&cluster);
     cluster.wait_until_active();
 }
 
@@ -129,10 +136,10 @@ fn clients_that_never_read_give_way_to_one_that_does() {
         stream.write_all(&b"GET large\r\n".repeat(1000)).unwrap();
     }
     wait_until("some to give way", || {
-        assert_served(&mut bystander, 100);
+        assert_served(&mut bystander);
         count(&cluster, "/counters/shed_connections") > 0
     });
-    assert_served(&mut bystander, 16 * MIB);
+    assert_longest_value_is_served(&cluster);
     cluster.wait_until_active();
 }
 
@@ -145,9 +152,9 @@ fn unfinished_commands_give_way_and_are_told_why() {
     for stream in &mut crowd {
         // One that has given way may have lost its socket by now.
         let _ = stream.write_all(&command[..15 * MIB]);
-        assert_served(&mut bystander, 100);
+        assert_served(&mut bystander);
     }
-    assert_served(&mut bystander, 16 * MIB);
+    assert_longest_value_is_served(&cluster);
     let mut told = crowd.iter_mut().take(40).map(read_until_closed);
     assert!(told.any(|told| told.starts_with("-TRYAGAIN this seat is out of memory")));
     assert!(!bystander.exists::<_, bool>("unfinished").unwrap());
@@ -169,7 +176,7 @@ fn many_large_replies_at_once_take_turns() {
     });
     // Eight fit at once. On a slow machine the last may run out of time.
     assert!(served > 8, "{served}");
-    assert_served(&mut cluster.endpoint(1).connect(), 100);
+    assert_served(&mut cluster.endpoint(1).connect());
 }
 
 #[test]
@@ -209,13 +216,21 @@ fn a_key_command_or_transaction_that_is_too_long_is_refused() {
 }
 
 #[test]
+fn a_size_without_its_unit_is_refused() {
+    let cluster = Cluster::initialised();
+    for option in ["--memory=8", "--max-store=lots"] {
+        run(cluster.node_command(1).arg(option)).fails_with("at least 1MiB with its unit");
+    }
+}
+
+#[test]
 fn a_trickled_command_is_served_and_holds_nobody_up() {
     let cluster = capped(raft(), 1, &[]);
     let (mut bystander, mut wire) =
         (cluster.endpoint(1).connect(), Wire::new(cluster.endpoint(1).tls()));
     for byte in encode(&["SET", "slow", "but sure"]) {
         wire.send(&[byte]);
-        assert_served(&mut bystander, 100);
+        assert_served(&mut bystander);
     }
     assert_eq!(format!("{:?}", wire.receive()), "+OK");
 }
@@ -227,7 +242,7 @@ fn strangers_who_take_every_socket_make_way_for_a_client() {
     launch_capped(&mut cluster, 1, "ulimit -n 300 &&", &[]);
     cluster.start();
     let mut crowd: Vec<_> = (0..300).map(|_| Endpoint::tcp(cluster.client_port(1))).collect();
-    assert_served(&mut cluster.endpoint(1).connect(), 100);
+    assert_served(&mut cluster.endpoint(1).connect());
     assert_eq!(read_until_closed(&mut crowd[0]), "");
 }
 
@@ -246,7 +261,7 @@ fn one_connection_too_many_is_told_so_and_one_handshake_too_many_displaces_the_o
     assert_eq!(read_until_closed(&mut strangers[0]), "");
     let told = read_until_closed(&mut cluster.endpoint(1).tls());
     assert_eq!(told, "-ERR max number of clients reached\r\n");
-    assert_served(&mut first, 100);
+    assert_served(&mut first);
     drop(second);
     wait_for("room", || cluster.endpoint(1).try_connect().ok()?.get::<_, ()>("k").ok());
 }

@@ -32,7 +32,8 @@ fn weaknesses(template: &str) -> Vec<String> {
     require(sgx["debug"].as_bool() == Some(false), "debug mode");
     require(sgx["file_check_policy"].as_str() == Some("strict"), "unlisted files");
     for (name, value) in loader["env"].as_table().unwrap() {
-        let is_harmless = ["RECIPE_SEAT", "RECIPE_COLLATERAL_FROM", "RECIPE_MAX_STORE"].contains(&name.as_str());
+        let is_harmless =
+            ["RECIPE_SEAT", "RECIPE_COLLATERAL_FROM", "RECIPE_MAX_STORE"].contains(&name.as_str());
         require(is_harmless || value.get("passthrough").is_none(), name);
     }
     for uri in strings(&sgx["allowed_files"]) {

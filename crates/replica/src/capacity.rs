@@ -6,12 +6,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use recipe_core::store::Contents;
+use recipe_core::store::Store;
 use recipe_core::{Seat, Seats, quorum};
 use serde::{Deserialize, Serialize};
 
 /// About what a key takes in the index, beyond its own length.
 pub(crate) const KEY_OVERHEAD_BYTES: usize = 160;
+
+/// Any value fits in a gap of this length.
+const LONG_GAP_BYTES: u64 = 32 << 20;
 
 const TELL_INTERVAL: Duration = Duration::from_secs(1);
 /// A seat that is silent for this long no longer counts.
@@ -31,15 +34,22 @@ impl Capacity {
     pub const UNLIMITED: Capacity = Capacity { store_bytes: u64::MAX, index_bytes: u64::MAX };
 
     /// How much of it `store` takes, in percent.
-    pub(crate) fn percent_used_by(self, store: &Contents) -> u64 {
+    pub(crate) fn percent_used_by(self, store: &Store) -> u64 {
         let overhead = store.key_count() * KEY_OVERHEAD_BYTES as u64;
         let percent = |used: u64, most| ((used + overhead) * 100).checked_div(most).unwrap_or(100);
         percent(store.payload_bytes(), self.store_bytes)
             .max(percent(store.key_bytes(), self.index_bytes))
+            .max(if self.is_splintered(store) { 100 } else { 0 })
     }
 
-    pub(crate) fn is_filled_by(self, store: &Contents) -> bool {
+    pub(crate) fn is_filled_by(self, store: &Store) -> bool {
         self.percent_used_by(store) >= 100
+    }
+
+    /// Values never move, so a few small ones can keep much of the arena from larger ones.
+    pub(crate) fn is_splintered(self, store: &Store) -> bool {
+        let most = self.store_bytes.saturating_add(LONG_GAP_BYTES).saturating_mul(2);
+        store.arena_bytes_without_gaps_of(LONG_GAP_BYTES) >= most
     }
 }
 
@@ -88,7 +98,36 @@ impl Capacities {
 
 #[cfg(test)]
 mod tests {
+    use recipe_core::Entropy;
+    use recipe_core::cipher::Secret;
+    use recipe_core::store::MappedArena;
+
     use super::*;
+
+    #[test]
+    fn gaps_that_no_value_fits_fill_a_store_until_they_are_joined() {
+        let (entropy, arena) = (&mut Entropy::from_system(), Box::new(MappedArena::anonymous()));
+        let mut store = Store::new(arena, &Secret::generate(entropy), entropy);
+        let capacity = Capacity { store_bytes: 64 << 20, ..Capacity::UNLIMITED };
+        // Each round keeps a few values, too close together for the next round's to fit between.
+        for value in [8 << 10, 128 << 10, 1 << 20, 8 << 20].map(|length| vec![0; length]) {
+            let key = |number: usize| format!("{}:{number}", value.len());
+            let mut count = 0;
+            while !capacity.is_filled_by(&store) {
+                store.writer(1).set(key(count).as_bytes(), &value).unwrap();
+                count += 1;
+            }
+            for number in (0..count).filter(|number| number % 8 != 0) {
+                store.writer(1).remove(key(number).as_bytes());
+            }
+        }
+        assert!(capacity.is_filled_by(&store) && store.payload_bytes() < 32 << 20);
+        assert!(store.arena_bytes() <= (192 + 8) << 20, "{}", store.arena_bytes());
+        store.writer(2).clear();
+        store.sweep(usize::MAX);
+        store.join_gaps(usize::MAX);
+        assert_eq!(capacity.percent_used_by(&store), 0);
+    }
 
     #[test]
     fn the_cluster_holds_what_a_quorum_of_live_seats_can() {

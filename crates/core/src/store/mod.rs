@@ -131,6 +131,18 @@ impl Store {
         self.space.end()
     }
 
+    /// The same, without the gaps in which a value of `value_bytes` is known to fit.
+    pub fn arena_bytes_without_gaps_of(&self, value_bytes: u64) -> u64 {
+        self.space.end() - self.space.vacancies.bytes_in_runs_of(value_bytes)
+    }
+
+    /// Joins the space of up to this many former values into longer gaps. Writes do so as they need
+    /// to; this is for a store that takes none.
+    pub fn join_gaps(&mut self, values: usize) {
+        self.space.reclaim();
+        self.space.vacancies.join(values);
+    }
+
     /// No value that was ever stored is longer than this.
     pub fn longest_value_bytes(&self) -> usize {
         self.sealer.longest_bytes()

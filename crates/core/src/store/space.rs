@@ -21,7 +21,7 @@ pub(super) struct Slot {
 pub(super) struct Space {
     end: u64,
     usable: u64,
-    vacancies: Vacancies,
+    pub vacancies: Vacancies,
     /// Oldest first.
     pins: Vec<Pin>,
     abandoned: (mpsc::Sender<Vec<Slot>>, mpsc::Receiver<Vec<Slot>>),

@@ -64,7 +64,7 @@ impl Vacancies {
     fn carve(&mut self, bytes: u64) -> Option<u64> {
         let fitting = |all: &Self| all.runs_by_length.range((bytes, 0)..).next().copied();
         let (length, offset) = fitting(self).or_else(|| {
-            self.join((4 + bytes / 16).min(MOST_JOINS) as usize);
+            self.join((4 + bytes / 4).min(MOST_JOINS) as usize);
             fitting(self)
         })?;
         self.remove_run(offset, length);
@@ -75,7 +75,7 @@ impl Vacancies {
     }
 
     /// Moves up to `most` slots into runs, the largest first.
-    fn join(&mut self, most: usize) {
+    pub fn join(&mut self, most: usize) {
         let (mut class, rest) = (self.slots.len(), self.slot_count.saturating_sub(most));
         while self.slot_count > rest {
             let Some(mut start) = self.slots[class - 1].offsets.pop() else {
@@ -96,6 +96,11 @@ impl Vacancies {
             }
             self.add_run(start, end - start);
         }
+    }
+
+    /// The bytes in joined runs of at least this length.
+    pub fn bytes_in_runs_of(&self, length: u64) -> u64 {
+        self.runs_by_length.range((length, 0)..).map(|&(length, _)| length).sum()
     }
 
     fn add_run(&mut self, offset: u64, length: u64) {

@@ -28,6 +28,8 @@ pub(super) struct Connection {
     pub pace: Pace,
     /// A unit is with the replica. The next one waits for it, which keeps a connection's order.
     pub is_busy: bool,
+    /// Its commands wait for other connections' units to finish.
+    pub is_deferred: bool,
     /// The input holds no whole command, so more must be read however much there is.
     is_starved: bool,
     parser: Parser,
@@ -41,6 +43,7 @@ impl Connection {
             stream,
             pace,
             is_busy: false,
+            is_deferred: false,
             is_starved: true,
             parser: <_>::default(),
             dialogue,
@@ -99,6 +102,11 @@ impl Connection {
     pub fn is_clogged(&self, allowance: Allowance) -> bool {
         let Stream { output, input_ended, .. } = &self.stream;
         output.len() >= allowance.output_bytes && !input_ended && !self.wants_bytes(allowance)
+    }
+
+    /// Whether the next move is the replica's, so that any delay is not the client's fault.
+    pub fn awaits_us(&self) -> bool {
+        (self.is_busy || self.is_deferred) && self.stream.output.is_empty()
     }
 
     pub fn buffered_bytes(&self) -> usize {

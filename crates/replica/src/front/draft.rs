@@ -92,6 +92,13 @@ impl Forecast<'_> {
         self.longest = self.longest.max(length);
     }
 
+    /// As many as it has pairs of arguments.
+    #[inline]
+    fn most_new_keys(&self, command: Command) -> usize {
+        let pairs = command.arguments().count().div_ceil(2);
+        if pairs > 1 && self.service.only_removes(command) { 0 } else { pairs }
+    }
+
     fn size_of(&self, key: &[u8]) -> usize {
         match self.longest < WORTH_A_LOOKUP {
             true => self.longest,
@@ -111,7 +118,7 @@ impl Forecast<'_> {
         self.read_bytes = self.read_bytes.saturating_add(bytes);
         if access == Access::Write {
             self.note_write(command.encoded_bytes());
-            self.new_keys += most_new_keys(command);
+            self.new_keys += self.most_new_keys(command);
         }
     }
 
@@ -125,13 +132,8 @@ impl Forecast<'_> {
         self.read_bytes = self.read_bytes.saturating_add(bytes);
         if access == Access::Write {
             self.note_write(commands.len());
-            self.new_keys += Command::all_in(commands).map(most_new_keys).sum::<usize>();
+            let each = Command::all_in(commands).map(|command| self.most_new_keys(command));
+            self.new_keys += each.sum::<usize>();
         }
     }
-}
-
-/// As many as it has pairs of arguments.
-#[inline]
-fn most_new_keys(command: Command) -> usize {
-    command.arguments().count().div_ceil(2)
 }

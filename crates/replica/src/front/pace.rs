@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 /// A connection that holds no more than this never gives way to others.
-pub(super) const MODEST_BYTES: usize = 32 << 10;
+pub(super) const HARMLESS_BYTES: usize = 4 << 10;
 
 pub(super) struct Pace {
-    /// When it was last modest, or had moved an eighth of what it holds. A trickle does not count.
+    /// When it was last harmless, or had moved an eighth of what it holds. A trickle does not count.
     pub brisk_at: Duration,
     /// When its client last read anything, or had nothing to read.
     pub read_at: Duration,
@@ -21,7 +21,7 @@ impl Pace {
     /// Notes that a connection which held `held_bytes` has received, run or sent `moved_bytes`.
     pub fn note(&mut self, held_bytes: usize, moved_bytes: usize, now: Duration) {
         self.moved_bytes += moved_bytes;
-        if held_bytes <= MODEST_BYTES || self.moved_bytes >= held_bytes / 8 {
+        if held_bytes <= HARMLESS_BYTES || self.moved_bytes >= held_bytes / 8 {
             (self.brisk_at, self.moved_bytes) = (now, 0);
         }
     }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use recipe_core::{Access, Command, Register, Service};
 
 use super::ConnectionId;
-use super::pace::MODEST_BYTES;
 use crate::Limits;
+
+/// Commands or replies of up to this length do not queue behind larger ones for memory.
+pub(super) const MODEST_BYTES: usize = 32 << 10;
 
 pub(crate) struct Unit {
     pub connection: ConnectionId,

@@ -24,6 +24,9 @@ use crate::views::{Halt, Report, Views};
 use crate::wire::{Bulk, Control};
 use crate::{DiskReply, Failure, SeatState};
 
+/// A few milliseconds of work.
+const JOINED_PER_TICK: usize = 16 << 10;
+
 pub(crate) struct Member {
     seat: Seat,
     protocol: ProtocolKind,
@@ -114,6 +117,9 @@ impl Member {
         self.must_steer = true;
         self.state.sweep();
         self.share_capacity(env);
+        if env.front.capacity.is_splintered(&self.state.store) {
+            self.state.store.join_gaps(JOINED_PER_TICK);
+        }
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
     }
 

@@ -188,7 +188,9 @@ impl Requests {
     }
 
     pub fn tick(&mut self, now: Duration, front: &mut Front) {
-        let late = self.crowded_out.partition_point(|unit| now >= unit.deadline);
+        // One that left with no time to spare would fail the whole batch that it joined.
+        let needed_until = now + self.limits.request_timeout / 2;
+        let late = self.crowded_out.partition_point(|unit| needed_until >= unit.deadline);
         for unit in self.crowded_out.drain(..late) {
             self.answers.fail(&unit, Setback::CrowdedOut, false, front);
         }

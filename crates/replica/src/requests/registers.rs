@@ -155,7 +155,7 @@ impl Registers {
 
     pub fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {
         for pending in self.pending.values_mut() {
-            if pending.units.first().is_some_and(|oldest| now >= oldest.deadline) {
+            if pending.units.iter().any(|unit| now >= unit.deadline) {
                 pending.replies.clear();
                 for unit in pending.units.drain(..) {
                     answers.fail(&unit, Setback::TimedOut, true, front);

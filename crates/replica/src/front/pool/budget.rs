@@ -1,7 +1,9 @@
 //! The books of the memory that all clients share.
 //!
 //! Past half of it, connections are read and served only as far as they must be, and large replies
-//! wait their turns. Only past all of it does a client that keeps up lose its connection.
+//! wait their turns. Only past all of it does a client that keeps up lose its connection. Units that
+//! are under way have half as much again: closing a connection would not free them, so past that the
+//! next ones wait.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,6 +20,7 @@ pub(super) struct Holding {
     pub output_bytes: usize,
     pub buffered_bytes: usize,
     memory_bytes: usize,
+    pub awaits_us: bool,
 }
 
 impl Holding {
@@ -28,6 +31,7 @@ impl Holding {
             output_bytes: connection.stream.output.len(),
             buffered_bytes: connection.buffered_bytes(),
             memory_bytes: connection.memory_bytes(),
+            awaits_us: connection.awaits_us(),
         }
     }
 }
@@ -42,8 +46,9 @@ struct Flight {
 pub(super) struct Budget {
     limit_bytes: usize,
     usual: Allowance,
-    /// Of connections and flights.
+    /// Of connections.
     used_bytes: usize,
+    flight_bytes: usize,
     /// Replies that are unread, or reserved.
     reply_bytes: usize,
     flights: BTreeMap<ConnectionId, Flight>,
@@ -57,14 +62,20 @@ impl Budget {
             limit_bytes: limits.client_memory_bytes,
             usual: Allowance { input_bytes: limits.unit_bytes, output_bytes: limits.output_bytes },
             used_bytes: 0,
+            flight_bytes: 0,
             reply_bytes: 0,
             flights: BTreeMap::new(),
             is_tight: false,
         }
     }
 
-    pub fn used_bytes(&self) -> usize {
-        self.used_bytes
+    pub fn total_bytes(&self) -> usize {
+        self.used_bytes + self.flight_bytes
+    }
+
+    /// Whether another unit may be taken. Part of the room is kept for modest ones.
+    pub fn has_room_for_unit(&self, is_modest: bool) -> bool {
+        self.flight_bytes < self.limit_bytes / if is_modest { 2 } else { 4 }
     }
 
     pub fn is_tight(&self) -> bool {
@@ -81,10 +92,6 @@ impl Budget {
 
     pub fn is_exceeded(&self) -> bool {
         self.used_bytes > self.limit_bytes
-    }
-
-    pub fn usual_allowance(&self) -> Allowance {
-        self.usual
     }
 
     pub fn allowance(&self) -> Allowance {
@@ -105,7 +112,7 @@ impl Budget {
 
     pub fn charge(&mut self, unit: &Unit, stamp: Option<Duration>) {
         let bytes = unit.commands.capacity() + unit.index_bytes;
-        self.used_bytes += bytes;
+        self.flight_bytes += bytes;
         self.flights.insert(unit.connection, Flight { stamp, bytes, reserved_bytes: 0 });
     }
 
@@ -120,7 +127,7 @@ impl Budget {
 
     pub fn settle(&mut self, id: ConnectionId) -> Option<Duration> {
         let flight = self.flights.remove(&id)?;
-        self.used_bytes -= flight.bytes;
+        self.flight_bytes -= flight.bytes;
         self.reply_bytes -= flight.reserved_bytes;
         flight.stamp
     }

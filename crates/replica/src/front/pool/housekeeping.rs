@@ -7,7 +7,7 @@ use super::budget::Budget;
 use super::{ConnectionId, Pool};
 use crate::TICK;
 use crate::front::connection::Connection;
-use crate::front::pace::MODEST_BYTES;
+use crate::front::pace::HARMLESS_BYTES;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a closed connection may go without reading any of its last replies.
@@ -34,8 +34,7 @@ impl Pool {
         }
         if self.budget.is_half_used() {
             self.evict_while(Budget::is_half_used, |connection| {
-                let awaits_us = connection.is_busy && connection.stream.output.is_empty();
-                !awaits_us && now - connection.pace.brisk_at >= STALL_TIMEOUT
+                !connection.awaits_us() && now - connection.pace.brisk_at >= STALL_TIMEOUT
             });
         }
         if self.budget.relax() {
@@ -46,7 +45,7 @@ impl Pool {
 
     /// Frees spare memory, and ends the connections whose clients have stopped reading.
     fn sweep(&mut self) {
-        let (limits, allowance) = (self.limits, self.budget.usual_allowance());
+        let (limits, allowance) = (self.limits, self.budget.allowance());
         for id in self.ids() {
             self.note(id, |Connection { stream, .. }| {
                 stream.input.trim();
@@ -66,10 +65,10 @@ impl Pool {
         }
     }
 
-    /// The budget is exceeded, and `id` has just changed. If that one is modest, the search would be
+    /// The budget is exceeded, and `id` has just changed. If that one is harmless, the search would be
     /// in vain.
     pub(super) fn make_room_for(&mut self, id: ConnectionId) {
-        if self.connections.get(&id).is_some_and(|it| it.memory_bytes() > 2 * MODEST_BYTES) {
+        if self.connections.get(&id).is_some_and(|it| it.memory_bytes() > 2 * HARMLESS_BYTES) {
             self.sweep();
             self.evict_while(Budget::is_nearly_used, |_| true);
         }
@@ -78,7 +77,7 @@ impl Pool {
     /// Closes those first that have held the most for the longest.
     fn evict_while(&mut self, is_short: fn(&Budget) -> bool, may_go: impl Fn(&Connection) -> bool) {
         let candidates = self.connections.iter().filter(|(_, connection)| {
-            connection.buffered_bytes() > MODEST_BYTES && may_go(connection)
+            connection.buffered_bytes() > HARMLESS_BYTES && may_go(connection)
         });
         let mut victims: Vec<_> = candidates
             .map(|(&id, connection)| {
@@ -92,7 +91,7 @@ impl Pool {
                 break;
             }
             self.shed(id, |connection| match connection.stream.output.len() {
-                ..=MODEST_BYTES => connection.refuse(NO_MEMORY),
+                ..=HARMLESS_BYTES => connection.refuse(NO_MEMORY),
                 _ => connection.abort(),
             });
         }

@@ -3,7 +3,7 @@
 mod budget;
 mod housekeeping;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use rustls::ServerConnection;
@@ -11,6 +11,7 @@ use rustls::ServerConnection;
 use self::budget::{Budget, Holding};
 use super::connection::Connection;
 use super::pace::Pace;
+use super::unit::MODEST_BYTES;
 use crate::Limits;
 use crate::front::Unit;
 
@@ -38,6 +39,8 @@ pub(crate) struct Pool {
     strangers: BTreeMap<ConnectionId, Duration>,
     /// Connections that may have commands to take.
     queued: BTreeSet<ConnectionId>,
+    /// Those whose commands found no room, in the order of their turns.
+    deferred: VecDeque<ConnectionId>,
     /// Connections that the host should attend to.
     announced: BTreeSet<ConnectionId>,
     budget: Budget,
@@ -56,6 +59,7 @@ impl Pool {
             next_id: 0,
             strangers,
             queued,
+            deferred: VecDeque::new(),
             announced,
             budget: Budget::new(&limits),
             swept_at: now,
@@ -101,8 +105,12 @@ impl Pool {
 
         let taken = before.output_bytes.saturating_sub(after.output_bytes);
         let moved = taken + before.input_bytes.abs_diff(after.input_bytes);
-        connection.pace.note(before.buffered_bytes, moved, self.now);
-        if taken > 0 || before.output_bytes == 0 {
+        connection.pace.note(
+            if before.awaits_us { 0 } else { before.buffered_bytes },
+            moved,
+            self.now,
+        );
+        if taken > 0 || before.output_bytes == 0 || connection.stream.is_closed && !was_closed {
             connection.pace.read_at = self.now;
         }
         let has_news = after.output_bytes > before.output_bytes
@@ -141,7 +149,12 @@ impl Pool {
     pub(super) fn receive(&mut self, id: ConnectionId, bytes: &[u8]) -> bool {
         // Only a host that ignores `wants_bytes` gets this far.
         let flood_bytes = self.limits.command_bytes + self.limits.unit_bytes + (1 << 20);
+        let now = self.now;
         let is_proven = self.change(id, |connection| {
+            // It may not read its last replies before it has sent all.
+            if connection.stream.is_closed {
+                connection.pace.read_at = now;
+            }
             match connection.stream.input.len() > flood_bytes {
                 true => connection.close(),
                 false => connection.receive(bytes),
@@ -190,14 +203,31 @@ impl Pool {
     }
 
     pub fn has_work(&self) -> bool {
-        !self.queued.is_empty()
+        !self.queued.is_empty() || !self.deferred.is_empty() && self.budget.has_room_for_unit(false)
     }
 
     /// The next connection that has commands to take.
     pub(super) fn next_with_work(&mut self) -> Option<ConnectionId> {
         let allowance = self.budget.allowance();
-        std::iter::from_fn(|| self.queued.pop_first())
-            .find(|id| self.connections.get(id).is_some_and(|it| it.has_work(allowance)))
+        while self.budget.has_room_for_unit(false)
+            && let Some(id) = self.deferred.pop_front()
+        {
+            self.note(id, |connection| connection.is_deferred = false);
+            if self.connections.get(&id).is_some_and(|it| it.has_work(allowance)) {
+                return Some(id);
+            }
+        }
+        while let Some(id) = self.queued.pop_first() {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
+            if connection.has_work(allowance) && !connection.is_deferred {
+                if self.budget.has_room_for_unit(connection.buffered_bytes() <= MODEST_BYTES) {
+                    return Some(id);
+                }
+                connection.is_deferred = true;
+                self.deferred.push_back(id);
+            }
+        }
+        None
     }
 
     /// Counts a unit against the budget until it is [settled](Self::settle).
@@ -222,6 +252,7 @@ impl Pool {
     /// Whether every command that has arrived is answered, and the host has been offered the replies.
     pub fn is_drained(&self) -> bool {
         self.queued.is_empty()
+            && self.deferred.is_empty()
             && self.announced.is_empty()
             && !self.connections.values().any(|it| it.is_busy && !it.stream.is_closed)
     }
@@ -235,6 +266,6 @@ impl Pool {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.budget.used_bytes()
+        self.budget.total_bytes()
     }
 }
