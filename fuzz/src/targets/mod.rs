@@ -12,8 +12,9 @@ use recipe_core::fuzzing::Target;
 use recipe_replica::fuzzing as replica;
 use recipe_transport::fuzzing as transport;
 
-pub const TARGETS: [Target; 21] = [
+pub const TARGETS: [Target; 22] = [
     replica::RESP,
+    replica::DIALOGUE,
     service::SERVICE,
     pattern::PATTERN,
     recipe_client::fuzzing::REPLIES,

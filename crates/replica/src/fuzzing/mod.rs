@@ -13,7 +13,7 @@ use recipe_core::Entropy;
 pub use self::files::{FILES, JOURNAL, PAGES};
 pub(crate) use self::files::{open, seal};
 pub use self::stored::STORED;
-pub use crate::front::fuzzing::{RESP, commands};
+pub use crate::front::fuzzing::{DIALOGUE, RESP, commands};
 pub use crate::links::fuzzing::{LANE, LINKS, MESSAGES, PIECES};
 pub use crate::owner::fuzzing::{BACKUP_FILE, BACKUP_PARTS};
 use crate::owner::{CertificateKeys, Founding, NewCluster, OwnerKeys};

@@ -3,7 +3,8 @@
 use recipe_core::fuzzing::{Target, choice, choose, reads};
 use recipe_core::{Command, Reply};
 
-use super::resp::{self, Malformed, Parser};
+use crate::front::inline;
+use crate::front::resp::{self, Malformed, Parser};
 
 /// Commands are the same however they are split, keep to their limit, and read back the same as
 /// arrays and as inline commands.
@@ -61,6 +62,6 @@ fn check(input: &[u8]) -> bool {
         lines.push(b'\n');
     }
     assert_eq!(commands(&arrays), found);
-    assert!(lines.len() > super::inline::MAX_BYTES || commands(&lines) == found);
+    assert!(lines.len() > inline::MAX_BYTES || commands(&lines) == found);
     !found.is_empty() && outcome.is_ok()
 }
