@@ -10,7 +10,7 @@
 //! ```
 //!
 //! So are the parts of `bench` that need other programs, and `differential` and `libraries`,
-//! which `.ci/clients` runs.
+//! which `.ci/clients` runs, and the long form of `soak`, which `.ci/long soak` runs.
 
 #[macro_use]
 mod protocols;
@@ -43,6 +43,8 @@ mod rotation;
 mod rust_client;
 mod secrecy;
 mod service_versions;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stock_tools;
 mod timings;
 mod transactions;

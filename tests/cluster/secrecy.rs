@@ -1,12 +1,11 @@
 //! Keys and values never appear in clear.
 
-use std::fs;
 use std::path::PathBuf;
 
 use recipe_core::ProtocolKind;
 use redis::Commands;
 
-use crate::harness::files::{edit, restore, snapshot};
+use crate::harness::files::snapshot;
 use crate::harness::{Cluster, Endpoint, Proxy, SEATS, contains, recipe, run};
 
 for_each_protocol!(a_marker_appears_in_no_file_log_or_traffic,);
@@ -14,25 +13,16 @@ for_each_protocol!(a_marker_appears_in_no_file_log_or_traffic,);
 const MARKER: &str = "MARKER-7f3a9c";
 const VALUE_REPEATS: usize = 5000;
 
-/// Gives a machine its own files and nothing else, with the other seats' ports behind the proxies.
+/// A machine's directory, with the other seats' ports behind the proxies.
 fn provision(cluster: &Cluster, holder: &str, proxies: &[Proxy; 3]) -> PathBuf {
-    let home = cluster.scratch().join(format!("machine-{holder}"));
-    restore(&home.join(holder), &snapshot(&cluster.directory.join(holder)));
-    let config = home.join("cluster.toml");
-    fs::copy(cluster.config(), &config).unwrap();
-    for (seat, proxy) in SEATS.into_iter().zip(proxies) {
-        if holder != format!("node-{seat}") {
-            let line = |port| format!("peer_port = {port}\n");
-            edit(&config, &line(cluster.peer_port(seat)), &line(proxy.port));
-        }
-    }
-    home
+    let detours = SEATS.into_iter().zip(proxies).map(|(seat, proxy)| (seat, proxy.port));
+    cluster.provision(holder, detours.filter(|(seat, _)| holder != format!("node-{seat}")))
 }
 
 fn a_marker_appears_in_no_file_log_or_traffic(protocol: ProtocolKind) {
     let mut cluster = Cluster::initialised_with(protocol);
-    let peers = SEATS.map(|seat| Proxy::to(cluster.peer_port(seat)));
-    let clients = SEATS.map(|seat| Proxy::to(cluster.client_port(seat)));
+    let peers = SEATS.map(|seat| Proxy::recording(cluster.peer_port(seat)));
+    let clients = SEATS.map(|seat| Proxy::recording(cluster.client_port(seat)));
     let homes = SEATS.map(|seat| provision(&cluster, &format!("node-{seat}"), &peers));
     let owner = provision(&cluster, "owner", &peers);
     let launch = |cluster: &mut Cluster, seat: u16| {

@@ -45,7 +45,7 @@ mod trace;
 pub use campaign::{
     CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance, service_conformance,
 };
-pub use checks::{Guarantee, Violation};
+pub use checks::{Guarantee, Observation, Violation, check_observations};
 pub use clients::Ticket;
 pub use cluster::{Cluster, MOST_DRIFT_PERCENT, Process, Settings};
 pub use directory::{HostFiles, OwnerFiles};

@@ -74,7 +74,8 @@ impl Op {
         )
     }
 
-    pub(crate) fn words(&self) -> Vec<String> {
+    /// The command, as it is sent.
+    pub fn words(&self) -> Vec<String> {
         let (name, last) = match self {
             Op::Get(_) => ("GET", None),
             Op::Set(_, value) => ("SET", Some(value.clone())),

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::files::{restore, snapshot};
+use super::files::{edit, restore, snapshot};
 use super::{Endpoint, Finished, Load, Process, recipe, run, wait_for, wait_until};
 use crate::protocols::raft;
 
@@ -142,6 +142,19 @@ impl Cluster {
         }
         std::fs::copy(self.config(), copy.join("cluster.toml")).unwrap();
         copy
+    }
+
+    /// Gives a machine `holder`'s files and nothing else, with these seats at other peer ports.
+    pub fn provision(&self, holder: &str, detours: impl Iterator<Item = (u16, u16)>) -> PathBuf {
+        let home = self.scratch().join(format!("machine-{holder}"));
+        restore(&home.join(holder), &snapshot(&self.directory.join(holder)));
+        let config = home.join("cluster.toml");
+        std::fs::copy(self.config(), &config).unwrap();
+        for (seat, port) in detours {
+            let line = |port| format!("peer_port = {port}\n");
+            edit(&config, &line(self.peer_port(seat)), &line(port));
+        }
+        home
     }
 
     /// `recipe NAME --cluster DIR`

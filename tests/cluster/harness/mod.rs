@@ -15,7 +15,7 @@ pub use client::{Endpoint, read_until_closed, tls_provider};
 pub use cluster::{Cluster, SEATS};
 pub use load::Load;
 pub use process::{Finished, Process, run};
-pub use proxy::Proxy;
+pub use proxy::{Proxy, Way};
 pub use wait::{PATIENCE, wait_for, wait_until};
 
 /// The binary under test.

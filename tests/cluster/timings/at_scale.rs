@@ -121,12 +121,7 @@ fn memory_and_disk_while_keys_are_overwritten() {
     const KEYS: usize = 10_000;
     const SAMPLES: usize = 20;
     let cluster = Cluster::serving();
-    let resident = |seat| {
-        let status = fs::read_to_string(format!("/proc/{}/status", cluster.nodes[&seat].id()));
-        let status = status.unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
-    };
+    let resident = |seat| cluster.nodes[&seat].memory_mib("VmRSS");
     let on_disk = |seat| {
         let files = fs::read_dir(cluster.data(seat)).unwrap().flatten();
         let blocks: u64 = files.flat_map(|file| file.metadata()).map(|file| file.blocks()).sum();

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use porcupine_rs::{Model, Operation};
@@ -55,27 +56,36 @@ enum Window {
 /// Whether an order was found for the history as it stood at `until`. Writes that no replica ever
 /// applied are left out, which also only makes the check stricter.
 fn holds_until(records: &[&Record], until: Duration, window: Window) -> bool {
-    let nanos = |time: Duration| time.as_nanos() as i64;
     let operations =
         records.iter().filter(|record| record.called_at <= until).filter_map(|record| {
             let success = record.success().filter(|&&(at, _)| at <= until);
             let (call_time, return_time) = match (record.applied, success, window) {
-                (Some(applied), _, Window::Pinned) => (nanos(applied.at), nanos(applied.at)),
-                (_, Some(&(at, _)), _) => (nanos(record.called_at), nanos(at)),
-                (Some(_), None, Window::Open) => (nanos(record.called_at), i64::MAX),
+                (Some(applied), _, Window::Pinned) => (applied.at, applied.at),
+                (_, Some(&(at, _)), _) => (record.called_at, at),
+                (Some(_), None, Window::Open) => (record.called_at, Duration::MAX),
                 (None, None, _) => return None,
             };
-            let op = (record.op.clone(), success.map(|(_, outcome)| outcome.clone()));
-            Some(Operation::<Register> {
-                client_id: None,
-                call_time,
-                return_time,
-                op,
-                metadata: None,
-            })
+            let outcome = success.map(|(_, outcome)| outcome.clone());
+            Some((call_time..return_time, record.op.clone(), outcome))
         });
+    has_order(operations, STEPS_PER_OPERATION)
+}
+
+/// Searches for an order of one key's operations, in which each takes effect within its times.
+pub(super) fn has_order(
+    operations: impl Iterator<Item = (Range<Duration>, Op, Option<Outcome>)>,
+    steps_per_operation: usize,
+) -> bool {
+    let nanos = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
+    let operations = operations.map(|(times, op, outcome)| Operation::<Register> {
+        client_id: None,
+        call_time: nanos(times.start),
+        return_time: nanos(times.end),
+        op: (op, outcome),
+        metadata: None,
+    });
     let operations: Vec<_> = operations.collect();
-    STEPS_LEFT.set(STEPS_PER_OPERATION * (operations.len() + 100));
+    STEPS_LEFT.set(steps_per_operation * (operations.len() + 100));
     porcupine_rs::check_operations(&operations)
 }
 

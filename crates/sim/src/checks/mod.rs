@@ -2,6 +2,7 @@
 
 mod history;
 mod linearizability;
+mod observed;
 mod placement;
 mod registers;
 mod sequential;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use memchr::memmem::Finder;
 
 pub(crate) use self::history::{History, Record};
+pub use self::observed::{Observation, check_observations};
 pub(crate) use self::witness::{Execution, Witness};
 
 /// Generated keys and values contain this, and no host should ever see it.
