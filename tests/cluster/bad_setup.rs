@@ -68,6 +68,7 @@ fn status_does_not_repeat_a_mistyped_value() {
     let cluster = Cluster::initialised();
     edit(&cluster.config(), "software", "Software");
     run(&mut cluster.client_command("status")).fails_with("line 5: there is no platform");
+    edit(&cluster.config(), "Software", "software");
     edit(&cluster.config(), "raft", "rfat");
     run(&mut cluster.client_command("status")).fails_with("line 4: this binary has no protocol");
 }
@@ -125,6 +126,7 @@ fn a_usage_error_is_one_line() {
         ("set --cluster dir key", "<VALUE>"),
         ("status --cluster dir --jsno", "--jsno"),
         ("bench", "no target"),
+        ("bench --protocol raft --client shop", "name one with --cluster"),
         ("bench --cluster dir --tls-dir dir", "--tls-dir"),
     ] {
         run(recipe().args(line.split_whitespace())).fails_with(cause);

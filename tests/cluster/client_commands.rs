@@ -122,4 +122,14 @@ fn bench_runs_against_a_cluster_a_seat_or_a_server() {
     }
     assert!(cluster.status()["nodes"][0]["keys"].as_u64().unwrap() >= 200);
     run(cluster.client_command("bench").args(["--node", "4"])).fails_with("no seat 4");
+
+    run(cluster.owner_command("client", "add").arg("load")).succeeds();
+    fs::remove_dir_all(cluster.directory.join("client")).unwrap();
+    let bench = || {
+        let mut command = cluster.client_command("bench");
+        command.args(BRIEFLY.split(' '));
+        command
+    };
+    run(bench().args(["--client", "load"])).succeeds();
+    run(bench().env("RECIPE_CLIENT", "nobody")).fails_with("clients/nobody/ca.pem");
 }

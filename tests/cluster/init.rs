@@ -9,7 +9,8 @@ use crate::harness::{Cluster, recipe, run};
 #[test]
 fn it_writes_the_documented_directory_with_its_secrets_private() {
     let cluster = Cluster::planned();
-    assert!(run(&mut cluster.command("init")).succeeds().contains("Keep a copy"));
+    let said = run(&mut cluster.command("init")).succeeds();
+    assert!(said.contains("Keep a copy") && said.contains("no hardware"), "{said}");
     let files = snapshot(&cluster.directory);
     for name in ["client/ca.pem", "client/cert.pem", "client/key.pem", "owner/keys", "node-3/data"]
     {

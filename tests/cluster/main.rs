@@ -26,6 +26,7 @@ mod client_commands;
 mod client_rights;
 mod cold_start;
 mod differential;
+mod edited_files;
 mod failover;
 mod format;
 mod harness;
@@ -36,6 +37,8 @@ mod long;
 mod members;
 mod monitoring;
 mod power_loss;
+#[cfg(target_os = "linux")]
+mod precautions;
 mod redis_commands;
 mod registers;
 mod retries;

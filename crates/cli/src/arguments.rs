@@ -1,23 +1,15 @@
 //! The command line's grammar. Each command's own options are in its module.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use recipe_core::Seat;
-use recipe_replica::owner::DEFAULT_CLIENT;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::commands::{
     attest, backup, bench, call, client, init, keys, member, node, owner, policy, restore, sim,
     start, status, up,
 };
-use crate::directory::ClusterDirectory;
 use crate::{CommandLine, examples, output};
-
-/// The environment variable that stands in for `--cluster`.
-pub const CLUSTER_VARIABLE: &str = "RECIPE_CLUSTER";
 
 /// The subcommands that send Redis's commands, which another service need not know.
 const KEY_VALUE_COMMANDS: [&str; 4] = ["get", "set", "del", "bench"];
@@ -78,29 +70,6 @@ pub enum Command {
     Sim(sim::Options),
 }
 
-/// How a client names its cluster.
-#[derive(Args)]
-pub struct ClusterOption {
-    /// The cluster's directory
-    #[arg(long, env = CLUSTER_VARIABLE, value_name = "DIR")]
-    cluster: PathBuf,
-    /// The client to be, whose files are in DIR/clients/NAME/ [default: the one in DIR/client/]
-    #[arg(long, env = "RECIPE_CLIENT", value_name = "NAME", value_parser = parse_client)]
-    client: Option<String>,
-}
-
-impl ClusterOption {
-    pub fn directory(&self) -> ClusterDirectory {
-        ClusterDirectory::new(&self.cluster)
-    }
-
-    /// The directory of the client's certificate and key.
-    pub fn credentials(&self) -> PathBuf {
-        let name = self.client.as_deref().unwrap_or(DEFAULT_CLIENT);
-        self.directory().client_named(name)
-    }
-}
-
 impl Arguments {
     /// Returns `None` after answering `--help` or `--version`.
     pub fn from_process(command_line: &CommandLine) -> Result<Option<Self>> {
@@ -125,23 +94,6 @@ fn grammar(command_line: &CommandLine) -> clap::Command {
     hidden.fold(
         examples::attach(Arguments::command().display_name(name).about(about), name),
         |grammar, command| grammar.mut_subcommand(command, |command| command.hide(true)),
-    )
-}
-
-/// Parses a seat's number.
-pub fn parse_seat(text: &str) -> Result<Seat, String> {
-    let number: u8 = text.parse().map_err(|_| "a seat is a small number")?;
-    Seat::try_from(number).map_err(|error| error.to_string())
-}
-
-/// Parses a client's name, which also names its directory.
-pub fn parse_client(text: &str) -> Result<String, &'static str> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
-    let is_name = text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.len() <= 64
-        && text.bytes().all(is_plain);
-    is_name.then(|| text.into()).ok_or(
-        "a client's name has up to 64 ASCII letters, digits and -_.@, and starts with a letter or digit",
     )
 }
 

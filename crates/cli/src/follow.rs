@@ -1,16 +1,17 @@
 //! Noticing that files change under a running process.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Result;
 use recipe_replica::SignedCharter;
 use recipe_transport::{Addresses, TcpTransport};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use crate::config::{Config, ConfigFile};
+use crate::config::{Config, ConfigFile, TransportKind};
 use crate::output::one_line;
 
 /// How often files are looked at. Polling works on every file system, and with every editor.
@@ -53,14 +54,8 @@ pub fn addresses(
         let mut file = Watched::new(path.clone());
         while !sender.is_closed() {
             if file.has_changed() {
-                let read = ConfigFile::read(&path);
-                match read.and_then(|config| config.check_terms(&charter).map(|()| config.clone()))
-                {
-                    Ok(mut config) => {
-                        // Another transport takes a restart, and until then its addresses are no use.
-                        config.transport.kind = kind;
-                        sender.send_replace(pick(&config));
-                    }
+                match reread(&path, &charter, kind) {
+                    Ok(config) => drop(sender.send_replace(pick(&config))),
                     Err(error) => tracing::warn!("ignoring an edit: {}", one_line(&error)),
                 }
             }
@@ -69,4 +64,19 @@ pub fn addresses(
     };
     tokio::spawn(follow.in_current_span());
     addresses
+}
+
+/// The file as it is now, with a warning for each edit that a running process cannot follow.
+fn reread(path: &Path, charter: &SignedCharter, running: TransportKind) -> Result<Config> {
+    let file = ConfigFile::read(path)?;
+    file.check_terms(charter)?;
+    if let Err(error) = file.check_against(charter) {
+        tracing::warn!("taking only the addresses of an edit: {}", one_line(&error));
+    }
+    let mut config = Config::clone(&file);
+    // Until the restart, another transport's addresses are of no use.
+    if std::mem::replace(&mut config.transport.kind, running) != running {
+        tracing::warn!("{} names another transport; restart every seat to use it", path.display());
+    }
+    Ok(config)
 }

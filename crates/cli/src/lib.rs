@@ -19,8 +19,10 @@ mod config;
 mod directory;
 mod examples;
 mod follow;
+mod options;
 mod output;
 mod owner;
+mod precautions;
 mod protocols;
 mod request;
 mod signals;
@@ -60,6 +62,7 @@ fn run(command_line: &CommandLine) -> Result<ExitCode> {
     let log = arguments.log.or(is_simulated.then_some(tracing::level_filters::LevelFilter::OFF));
     let supervised = matches!(&arguments.command, Command::Node(node) if node.supervised);
     output::start_logging(log, supervised);
+    precautions::forbid_core_dumps();
     match arguments.command {
         Command::Init(options) => init::run(&options, command_line)?,
         Command::Node(options) => return node::run(&options, command_line),

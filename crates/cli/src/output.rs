@@ -1,7 +1,7 @@
 //! Results on stdout, and everything else on stderr. Nothing here panics on a closed stream.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -15,6 +15,25 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to stdout"),
     }
+}
+
+/// Writes what other clients have stored: exactly, unless a terminal would obey it.
+pub fn print_stored(bytes: &[u8]) -> Result<()> {
+    if io::stdout().is_terminal() { print(escaped(bytes)) } else { print(bytes) }
+}
+
+fn escaped(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match character.is_control() && !matches!(character, '\n' | '\t') {
+                true => text += &character.to_string().as_bytes().escape_ascii().to_string(),
+                false => text.push(character),
+            }
+        }
+        text += &chunk.invalid().escape_ascii().to_string();
+    }
+    text
 }
 
 /// Writes a line to stdout.

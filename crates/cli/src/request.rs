@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use recipe_client::{CallError, Client, Error, Options};
 
-use crate::arguments::ClusterOption;
+use crate::options::ClusterOption;
 
 /// Long enough for two seats to give up on a quorum, and for a third to answer.
 const PATIENCE: Duration = Duration::from_secs(14);
@@ -15,7 +15,6 @@ pub async fn request<T>(
     call: impl AsyncFnOnce(Client) -> Result<T, CallError>,
 ) -> Result<T> {
     let directory = cluster.directory();
-    // A client would overlook a mistake in a key that it does not need.
     let first = directory.read_config()?.seats[0].id;
     let options = Options::new(directory.root()).credentials(cluster.credentials());
     // Like a stock client, it relies on the cluster's authority to certify only attested replicas.

@@ -39,7 +39,10 @@ impl Credentials {
         Self::parse([ca, cert, key], &FILES.map(PathBuf::from))
     }
 
-    fn parse([ca, cert, key]: [&[u8]; 3], paths: &[PathBuf; 3]) -> Result<Self, Error> {
+    fn parse(pems: [&[u8]; 3], paths: &[PathBuf; 3]) -> Result<Self, Error> {
+        // The parser would pass over a block that follows a byte order mark.
+        let [ca, cert, key] =
+            pems.map(|pem| pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
         let [ca_path, cert_path, key_path] = paths;
         let mut roots = RootCertStore::empty();
         for authority in certificates(ca, ca_path)? {

@@ -60,6 +60,7 @@
 
 mod client;
 mod commands;
+#[doc(hidden)]
 pub mod config;
 mod connection;
 mod credentials;
@@ -71,6 +72,7 @@ mod pipeline;
 mod reply;
 pub mod resp;
 mod scan;
+#[doc(hidden)]
 pub mod stream;
 mod transaction;
 

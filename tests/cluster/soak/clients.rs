@@ -17,7 +17,7 @@ const CLIENTS_PER_SEAT: usize = 2;
 const BEAT: Duration = Duration::from_millis(80);
 const COMMANDS_PER_BEAT: usize = 2;
 /// Each seat takes a write of this size at each beat, which fills a journal in about two minutes.
-const BALLAST_BYTES: usize = 16 << 10;
+const BALLAST_BYTES: usize = 32 << 10;
 const BALLAST_KEYS: usize = 100;
 /// How many reads, and how many writes, show that a seat serves.
 const PROGRESS: u64 = 3;

@@ -5,10 +5,10 @@ use std::fmt;
 use super::site::Site;
 use crate::harness::SEATS;
 
-/// A seat stores about 2 MiB here, and may keep 64 MiB of log, and queue as much for each peer.
+/// A seat stores about 3 MiB here, and may keep 64 MiB of log, and queue as much for each peer.
 const CEILING_MIB: f64 = 384.0;
-/// What the allocator and the new keys may add between the second quarter and the last.
-const SLACK_MIB: f64 = 16.0;
+/// What the allocator and the new keys may add from one quarter to the next.
+const SLACK_MIB: f64 = 4.0;
 
 #[derive(Default)]
 pub struct Memory {
@@ -41,9 +41,8 @@ impl Memory {
 
     /// Buffers fill in the first quarter, and one step up is no trend.
     fn keeps_growing(&self) -> bool {
-        self.floors().is_some_and(|[_, second, third, last]| {
-            (third - second).min(last - third) > SLACK_MIB / 2.0
-        })
+        self.floors()
+            .is_some_and(|[_, second, third, last]| (third - second).min(last - third) > SLACK_MIB)
     }
 }
 

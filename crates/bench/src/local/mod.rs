@@ -18,8 +18,8 @@ pub use self::{
     yard::{Role, Yard},
 };
 
-/// `TMPFS_MAGIC`, as `statfs` reports it.
-const TMPFS: rustix::fs::FsWord = 0x0102_1994;
+/// `TMPFS_MAGIC` and `RAMFS_MAGIC`, as `statfs` reports them.
+const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 
 /// What a system needs is not installed, so it is skipped.
 #[derive(Debug, thiserror::Error)]
@@ -40,9 +40,14 @@ pub(crate) fn version_of(program: &Path) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned())
 }
 
+/// Whether `path` is on a file system that has no disk behind it.
+pub fn is_in_memory(path: &Path) -> bool {
+    statfs(path).is_ok_and(|found| IN_MEMORY.contains(&(found.f_type as u32)))
+}
+
 /// A temporary directory that is on a disk: in memory, a sync would cost nothing.
 pub(crate) fn disk_directory() -> Result<PathBuf> {
-    let is_on_disk = |path: &PathBuf| statfs(path).is_ok_and(|found| found.f_type != TMPFS);
+    let is_on_disk = |path: &PathBuf| path.is_dir() && !is_in_memory(path);
     let found = [env::temp_dir(), "/var/tmp".into()].into_iter().find(is_on_disk);
     found.context("no temporary directory is on a disk; name a directory with --data-dir")
 }

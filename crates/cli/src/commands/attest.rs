@@ -13,7 +13,8 @@ use recipe_attestation::{
 use recipe_host::collateral::{self, CollateralError, Source, unix_time};
 use serde_json::{Map, Value, json};
 
-use crate::output;
+use crate::options::{PolicyOptions, TeeDirectory, parse_hex};
+use crate::output::{self, printable};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -25,40 +26,6 @@ pub enum Command {
     Save(SaveOptions),
     /// Fetch the collateral for a saved quote, on any machine; exit 1 if it does not verify
     Collateral(CollateralOptions),
-}
-
-/// The flags that change a policy. Each adds to what the policy has.
-#[derive(Args, Clone, Default, PartialEq)]
-pub struct PolicyOptions {
-    /// Accept firmware despite this advisory, such as INTEL-SA-00615
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    pub accept_advisory: Vec<String>,
-    /// The lowest accepted version of a part of the firmware, such as evaluation_number=19
-    #[arg(long, value_name = "PART=N", value_delimiter = ',', value_parser = parse_minimum)]
-    pub minimum_tcb: Vec<(String, u32)>,
-    /// Accept a TEE in debug mode, whose host can read its memory
-    #[arg(long)]
-    pub dangerous_allow_debug: bool,
-    /// Trust the root certificate with this SHA-256 in place of the vendor's
-    #[arg(long, value_name = "SHA256", value_parser = parse_hex::<32>)]
-    pub dangerous_root: Option<[u8; 32]>,
-}
-
-impl PolicyOptions {
-    pub fn apply(&self, policy: &mut Policy) {
-        policy.accepted_advisories.extend(self.accept_advisory.iter().cloned());
-        policy.minimum_tcb.extend(self.minimum_tcb.iter().cloned());
-        policy.dangerous_allow_debug |= self.dangerous_allow_debug;
-        policy.dangerous_root = self.dangerous_root.or(policy.dangerous_root);
-    }
-}
-
-/// Where this machine's TEE is.
-#[derive(Args, Clone, Default)]
-pub struct TeeDirectory {
-    /// Replaces /dev/attestation (SGX) or /sys/kernel/config/tsm/report (TDX and SNP)
-    #[arg(long, env = "RECIPE_TEE_DIR", value_name = "DIR")]
-    pub tee_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -183,7 +150,7 @@ fn describe(found: &Findings) -> Vec<(&'static str, Value)> {
 /// Lists come out as the flags take them.
 fn plain(fact: &Value) -> String {
     match fact {
-        Value::String(text) => text.clone(),
+        Value::String(text) => printable(text),
         Value::Array(items) if items.is_empty() => "none".to_owned(),
         Value::Array(items) => items.iter().map(plain).join(","),
         Value::Object(parts) => parts.iter().map(|(part, svn)| format!("{part}={svn}")).join(","),
@@ -202,7 +169,7 @@ fn fetch(options: &CollateralOptions) -> Result<ExitCode> {
 }
 
 fn refused(reason: &EvidenceError) -> ExitCode {
-    output::note(format_args!("the evidence is refused: {reason}"));
+    output::note(printable(&format!("the evidence is refused: {reason}")));
     ExitCode::from(1)
 }
 
@@ -218,7 +185,8 @@ impl MachineOptions {
 impl QuoteOptions {
     fn read(&self) -> Result<Vec<u8>> {
         let contents = read(&self.evidence)?;
-        Ok(hex::decode(contents.trim_ascii()).unwrap_or(contents))
+        let digits = contents.iter().copied().filter(|byte| !byte.is_ascii_whitespace());
+        Ok(hex::decode(digits.collect_vec()).unwrap_or(contents))
     }
 }
 
@@ -232,15 +200,4 @@ fn write(path: &Path, contents: &[u8]) -> Result<()> {
 
 fn parse_tee(name: &str) -> Result<Tee, &'static str> {
     name.parse().map_err(|_| "choose sgx, tdx or snp")
-}
-
-fn parse_minimum(text: &str) -> Result<(String, u32), &'static str> {
-    let parsed =
-        text.split_once('=').and_then(|(part, svn)| Some((part.into(), svn.parse().ok()?)));
-    parsed.ok_or("give a part's name, `=` and a decimal number")
-}
-
-fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], String> {
-    let bytes = hex::decode(text).ok().and_then(|bytes| bytes.try_into().ok());
-    bytes.ok_or_else(|| format!("give {} hexadecimal digits", 2 * N))
 }

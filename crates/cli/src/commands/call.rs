@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use recipe_client::Reply;
 
-use crate::arguments::ClusterOption;
+use crate::options::ClusterOption;
 use crate::output;
 use crate::request::request;
 
@@ -23,7 +23,7 @@ pub struct Options {
 pub async fn run(options: &Options) -> Result<()> {
     let command: Vec<_> = options.words.iter().map(|word| word.as_bytes()).collect();
     let reply = request(&options.cluster, async |client| client.call(&command).await).await?;
-    output::print(lines(reply))
+    output::print_stored(&lines(reply))
 }
 
 /// A line for each value, as `redis-cli --raw` prints them.

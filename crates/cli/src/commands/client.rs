@@ -11,8 +11,8 @@ use recipe_host::days_left;
 use recipe_replica::Rights;
 use recipe_replica::owner::{AmendmentError, DEFAULT_CLIENT_DAYS, TermsChange};
 
-use crate::arguments::parse_client;
 use crate::directory::{ClusterDirectory, client_pems};
+use crate::options::parse_client;
 use crate::output::{self, shell_word};
 use crate::owner::{Onlooker, lock_for_change};
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::arguments::ClusterOption;
+use crate::options::ClusterOption;
 use crate::output;
 use crate::request::request;
 
@@ -33,7 +33,7 @@ pub async fn get(KeyOptions { key, cluster }: &KeyOptions) -> Result<ExitCode> {
     match request(cluster, async |client| client.get(key.as_bytes()).await).await? {
         Some(mut value) => {
             value.push(b'\n');
-            output::print(value).map(|()| ExitCode::SUCCESS)
+            output::print_stored(&value).map(|()| ExitCode::SUCCESS)
         }
         None => Ok(ExitCode::from(1)),
     }

@@ -9,8 +9,9 @@ use recipe_core::{Seats, quorum};
 use recipe_replica::owner::{Amendment, Progress};
 use tokio::time::timeout;
 
-use super::start::{self, Without};
+use super::start;
 use crate::directory::ClusterDirectory;
+use crate::options::Without;
 use crate::output::{self, note, shell_word};
 use crate::owner::{
     Change, Onlooker, Request, Starter, lock_for_change, name_seats, wait_for_lock,

@@ -10,9 +10,9 @@ use recipe_attestation::{Measurement, Policy, PolicyEdit};
 use recipe_replica::owner::{Steward, TermsChange};
 use tokio::time::timeout;
 
-use super::attest::PolicyOptions;
-use super::start::Without;
-use crate::directory::ClusterDirectory;
+use crate::directory::{CLIENT_FILES, ClusterDirectory};
+use crate::options::PolicyOptions;
+use crate::options::Without;
 use crate::output::{self, note, shell_word};
 use crate::owner::{Onlooker, lock_for_change, name_seats, refusals};
 
@@ -148,7 +148,7 @@ async fn change(
     let directory = ClusterDirectory::new(&target.directory);
     let _changing = lock_for_change(&directory)?;
     let config = directory.read_config()?;
-    let platform = config.find_platform()?;
+    let platform = config.platform();
     ensure!(
         platform.has_hardware(),
         "the {} platform measures nothing, so it has no policy; just restart the seats on a new build",
@@ -220,5 +220,5 @@ fn publish_authorities(directory: &ClusterDirectory, steward: &Steward) -> Resul
 }
 
 fn bundle(target: &Target) -> String {
-    shell_word(&ClusterDirectory::new(&target.directory).client().join("ca.pem")).to_string()
+    shell_word(&ClusterDirectory::new(&target.directory).client().join(CLIENT_FILES[0]))
 }

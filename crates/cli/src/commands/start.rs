@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use recipe_core::{Seat, Seats, quorum};
+use recipe_core::{Seats, quorum};
 use recipe_replica::SeatState;
 use tokio::time::sleep;
 
-use crate::arguments::parse_seat;
 use crate::config::Config;
 use crate::directory::{ClusterDirectory, read_charter};
+use crate::options::Without;
 use crate::output;
 use crate::owner::{Starter, name_seats, wait_for_lock};
 use crate::survey::survey;
@@ -28,19 +28,6 @@ pub struct Options {
     /// Stay, and cold-start again whenever that is needed, waiting for every seat
     #[arg(long)]
     watch: bool,
-}
-
-#[derive(Args)]
-pub struct Without {
-    /// Leave this seat out, and count its disk as faulty. May be repeated
-    #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
-    without: Vec<Seat>,
-}
-
-impl Without {
-    pub fn seats(&self, config: &Config) -> Result<Seats> {
-        self.without.iter().map(|&id| Ok(config.seat(id)?.id)).collect()
-    }
 }
 
 pub async fn run(options: &Options) -> Result<()> {

@@ -1,9 +1,12 @@
 //! `cluster.toml`: the public description of a cluster.
 
 mod durability;
+mod edit;
 mod file;
 mod policy;
+mod render;
 mod revise;
+mod signed;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -70,6 +73,25 @@ impl Config {
 
     pub fn seat_ids(&self) -> Seats {
         self.seats.iter().map(|seat| seat.id).collect()
+    }
+
+    /// What a user has to know about a platform, or a policy, that protects nothing.
+    pub fn platform_caveat(&self) -> Option<String> {
+        let name = &self.platform;
+        let has_hardware = recipe_attestation::platform(name).is_ok_and(|it| it.has_hardware());
+        let (cause, who) = match &self.policy {
+            _ if !has_hardware => {
+                (format!("The {name} platform has no hardware behind it"), "a host")
+            }
+            Some(Policy { dangerous_allow_debug: true, .. }) => {
+                ("The policy accepts a TEE in debug mode".into(), "a host")
+            }
+            Some(Policy { dangerous_root: Some(_), .. }) => {
+                ("The policy trusts another root than the vendor's".into(), "that root and a host")
+            }
+            _ => return None,
+        };
+        Some(format!("{cause}: whoever controls {who} can read and forge the data."))
     }
 
     pub fn peer_addresses(&self) -> Addresses {

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use recipe_core::{Seat, Seats};
 use recipe_host::update_file;
 use recipe_replica::Charter;
-use toml_edit::{DocumentMut, Item, Table, Value};
+use toml_edit::{DocumentMut, Item, RawString, Table};
 
+use super::edit::{saved_like, set};
 use super::{ConfigFile, SeatConfig, policy};
 
 /// A change to the seats in the file.
@@ -35,30 +36,15 @@ impl Revision<'_> {
             .with_context(|| format!("cannot update {}", path.display()))
     }
 
-    fn revise(&self, file: &ConfigFile) -> Result<String> {
-        let mut document: DocumentMut = file.text().parse()?;
-        let seats = std::mem::take(&mut document["seat"]).into_array_of_tables();
-        let mut tables = seats.ok().context("give each seat a [[seat]] table")?;
-        tables.retain(|table| !self.dropped.iter().any(|seat| describes(table, seat)));
-        for SeatConfig { id, host, ports } in self.placed {
-            if !tables.iter().any(|table| describes(table, *id)) {
-                tables.push(Table::from_iter([("id", i64::from(id.number()))]));
-            }
-            for table in tables.iter_mut().filter(|table| describes(table, *id)) {
-                set(&mut table["host"], host.to_string());
-                set(&mut table["client_port"], i64::from(ports.client));
-                set(&mut table["peer_port"], i64::from(ports.peer));
-                set(&mut table["metrics_port"], i64::from(ports.metrics));
-            }
+    pub(super) fn revise(&self, file: &ConfigFile) -> Result<String> {
+        let old = &file.file.source.text;
+        let mut document: DocumentMut = old.parse()?;
+        if !(self.placed.is_empty() && self.dropped.is_empty()) {
+            self.revise_seats(&mut document)?;
         }
-        document["seat"] = tables.into();
-
-        if file.policy.is_some() {
-            let table = std::mem::take(&mut document["policy"]).into_table();
-            let mut table = table.ok().context("give the policy a [policy] table")?;
-            policy::show(self.charter.policy(), &mut table);
-            document["policy"] = table.into();
-            set(&mut document["owner"], self.charter.owner.to_string());
+        if let Some(table) = document.get_mut("policy").and_then(Item::as_table_like_mut) {
+            policy::show(self.charter.policy(), table);
+            set(document.as_table_mut(), "owner", self.charter.owner.to_string());
         }
 
         let kept = file.seat_ids().iter().filter(|&seat| !self.dropped.contains(seat));
@@ -67,22 +53,39 @@ impl Revision<'_> {
             true => self.charter.version,
             false => file.charter_version.min(self.charter.version - 1),
         };
-        set(&mut document["charter_version"], i64::try_from(version)?);
-        let text = document.to_string();
+        set(document.as_table_mut(), "charter_version", i64::try_from(version)?);
+        let text = saved_like(old, &document.to_string());
         ConfigFile::parse(file.path(), text.clone())?;
         Ok(text)
+    }
+
+    fn revise_seats(&self, document: &mut DocumentMut) -> Result<()> {
+        // Seats that are written as one list become tables, under the comment that it had.
+        let (key, seats) = document.remove_entry("seat").context("it lists no seat")?;
+        let mut tables =
+            seats.into_array_of_tables().ok().context("give each seat a [[seat]] table")?;
+        let comment = key.leaf_decor().prefix().and_then(RawString::as_str);
+        if let Some((comment, first)) = comment.filter(|it| it.contains('#')).zip(tables.get_mut(0))
+        {
+            first.decor_mut().set_prefix(format!("\n{comment}"));
+        }
+        tables.retain(|table| !self.dropped.iter().any(|seat| describes(table, seat)));
+        for SeatConfig { id, host, ports } in self.placed {
+            if !tables.iter().any(|table| describes(table, *id)) {
+                tables.push(Table::from_iter([("id", i64::from(id.number()))]));
+            }
+            for table in tables.iter_mut().filter(|table| describes(table, *id)) {
+                set(table, "host", host.to_string());
+                set(table, "client_port", i64::from(ports.client));
+                set(table, "peer_port", i64::from(ports.peer));
+                set(table, "metrics_port", i64::from(ports.metrics));
+            }
+        }
+        document["seat"] = tables.into();
+        Ok(())
     }
 }
 
 fn describes(table: &Table, seat: Seat) -> bool {
     table.get("id").and_then(Item::as_integer) == Some(seat.number().into())
-}
-
-/// Keeps a comment that follows the old value.
-pub(super) fn set(item: &mut Item, value: impl Into<Value>) {
-    let mut value = value.into();
-    if let Some(old) = item.as_value() {
-        *value.decor_mut() = old.decor().clone();
-    }
-    *item = value.into();
 }

@@ -1,4 +1,12 @@
+use recipe_core::Entropy;
+use recipe_replica::Charter;
+use recipe_replica::owner::Founding;
+
 use super::*;
+
+fn build(byte: &str) -> String {
+    byte.repeat(32)
+}
 
 fn sample() -> Config {
     let seat =
@@ -6,7 +14,7 @@ fn sample() -> Config {
     Config {
         owner: Some("cd".repeat(32).parse().unwrap()),
         policy: Some(Policy {
-            measurements: ["0a0b", "ff"].map(|text| text.parse().unwrap()).into(),
+            measurements: ["0a", "ff"].map(|byte| build(byte).parse().unwrap()).into(),
             minimum_tcb: [("qe_svn".into(), 8)].into(),
             accepted_advisories: ["INTEL-SA-00615".into()].into(),
             date_floor: 1_800_000_000,
@@ -14,9 +22,9 @@ fn sample() -> Config {
             dangerous_root: Some([0xab; 32]),
         }),
         trusted_clock: true,
-        cluster: "00ff".into(),
+        cluster: "00ff".repeat(8),
         protocol: "raft".into(),
-        platform: "software".into(),
+        platform: "sgx".into(),
         durability: Durability::Disk,
         charter_version: 1,
         seats: Seat::all(3).map(seat).collect(),
@@ -39,6 +47,8 @@ fn it_reads_the_file_as_editors_save_it() {
         format!("\u{feff}{text}"),
         text.replace(" = ", "\t=").replace('\n', " # café\n"),
         tables.join("[[seat]]"),
+        text.replace("protocol = \"raft\"\n", "").replace("owner =", "protocol = 'raft'\nowner ="),
+        text.replace("00ff", "00FF").replace("0a0a", "0A0A").trim_end().into(),
     ] {
         assert_eq!(parse(variant).unwrap(), sample());
     }
@@ -62,12 +72,107 @@ fn a_mistake_is_named_with_its_line() {
         ("127.0.0.1", "0.0.0.0", "names no machine"),
         ("\"disk\"", "\"tape\"", "expected `disk` or `memory`"),
         ("\"raft\"", "raft", "quoted"),
+        ("\"sgx\"", "\"SGX \"", "there is no platform"),
+        ("00ff", "00f", "32 hexadecimal digits"),
+        ("cdcd", "cd", "64 hexadecimal digits"),
+        ("[policy]", "[polcy]", "unknown field `polcy`"),
+        ("ffff", "fffg", "a measurement is hexadecimal"),
+        ("ffff", "ff", "not 62"),
+        ("qe_svn", "qe_snv", "no TCB part \"qe_snv\""),
+        ("abab", "ab", "not a SHA-256"),
     ] {
         let line = 1 + text.lines().position(|line| line.contains(right)).unwrap();
         let error = parse(text.replacen(right, wrong, 1)).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
         assert!(error.contains(&format!("line {line}:")), "{error}");
     }
+}
+
+fn charter(seats: usize, policy: Policy) -> Charter {
+    let (protocol, service, platform, policy) = ("raft", "key-value", "sgx", Some(policy));
+    let founding = Founding { protocol, service, platform, seats, policy, ..Founding::default() };
+    let founded = founding.found(&mut Entropy::from_system()).unwrap();
+    Charter { version: 2, owner: sample().owner.unwrap(), ..founded.charter.charter().clone() }
+}
+
+fn revised(text: &str, revision: &Revision) -> String {
+    revision.revise(&ConfigFile::parse("cluster.toml".as_ref(), text.into()).unwrap()).unwrap()
+}
+
+#[test]
+fn a_revision_changes_its_values_and_nothing_that_people_wrote() {
+    let file = |builds: &str, least, last_seat: &str| {
+        let Config { cluster, owner, .. } = sample();
+        let owner = owner.unwrap();
+        format!(
+            "# Zoë's cluster\nplatform='sgx'\ncharter_version = 1 # not by hand\n\
+             cluster = '{cluster}'\nowner = \"{owner}\"\nprotocol = 'raft'\n\n\
+             # In the cellar\n[[seat]]\nhost = 'a'  # rack 2\nid = 1\n\
+             client_port = 1\npeer_port = 2\nmetrics_port = 3\n{last_seat}\n\
+             [policy]\nmeasurements = [ # builds{builds}\n] # signed\n\
+             accepted_advisories = ['INTEL-SA-00615'] # see the audit\ndate_floor = 0\n\
+             dangerous_allow_debug = false # never\n\n\
+             [policy.minimum_tcb]\nqe_svn = {least} # since May\n# The end\n"
+        )
+    };
+    let [old, kept, new] = ["0a", "ff", "11"].map(build);
+    let kept_lines = format!("\n  # Audited\n  \"{kept}\", # 1.1");
+    let before = file(&format!("\n  # Retire this\n  \"{old}\", # 1.0{kept_lines}"), 8, "");
+    let seat = "\n[[seat]]\nid = 2\nhost = \"127.0.0.1\"\n\
+                client_port = 7402\npeer_port = 7502\nmetrics_port = 7602\n";
+    let after = file(&format!("{kept_lines}\n  \"{new}\","), 9, seat);
+
+    let policy = Policy {
+        measurements: [kept, new].map(|text| text.parse().unwrap()).into(),
+        minimum_tcb: [("qe_svn".into(), 9)].into(),
+        accepted_advisories: ["INTEL-SA-00615".into()].into(),
+        ..Policy::default()
+    };
+    let (charter, placed) = (&charter(3, policy), &sample().seats[1..2]);
+    let revision = Revision { charter, placed, dropped: Seats::default() };
+    for save in [
+        |text: &str| text.to_owned(),
+        |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n")),
+    ] {
+        assert_eq!(revised(&save(&before), &revision), save(&after));
+    }
+}
+
+#[test]
+fn a_revision_takes_tables_that_are_written_inline() {
+    let mut config = sample();
+    let text = config.to_toml();
+    let seat = |id| {
+        format!(
+            "{{ id = {id}, host = '127.0.0.1', client_port = 740{id}, peer_port = 750{id}, metrics_port = 760{id} }}"
+        )
+    };
+    let text = format!(
+        "{}policy = {{ measurements = ['{}'] }}\n# All in one rack\nseat = [{}, {}]\n",
+        &text[..text.find("# Signed too").unwrap()],
+        build("11"),
+        seat(1),
+        seat(2),
+    );
+    let charter = &charter(3, config.policy.clone().unwrap());
+    let text = revised(
+        &text,
+        &Revision { charter, placed: &config.seats[2..], dropped: Seats::default() },
+    );
+    assert!(text.contains("# All in one rack\n[[seat]]\nid = 1\n"), "{text}");
+    config.charter_version = 2;
+    assert_eq!(parse(text).unwrap(), config);
+}
+
+#[test]
+fn a_policy_that_protects_nothing_has_a_caveat() {
+    let caveat = |dangerous_allow_debug, dangerous_root| {
+        let policy = Some(Policy { dangerous_allow_debug, dangerous_root, ..Policy::default() });
+        Config { policy, ..sample() }.platform_caveat()
+    };
+    assert_eq!(caveat(false, None), None);
+    assert!(caveat(true, None).unwrap().contains("debug mode"));
+    assert!(caveat(false, Some([0; 32])).unwrap().contains("another root"));
 }
 
 #[test]

@@ -6,7 +6,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use recipe_client::Credentials;
 use recipe_core::Seat;
 use recipe_replica::owner::DEFAULT_CLIENT;
 use recipe_replica::{SignedCharter, Stored};
@@ -71,10 +70,6 @@ impl ClusterDirectory {
 
     pub fn read_config(&self) -> Result<ConfigFile> {
         ConfigFile::read(&self.config())
-    }
-
-    pub fn read_credentials(&self) -> Result<Credentials> {
-        Ok(Credentials::load(&self.client())?)
     }
 }
 

@@ -49,7 +49,7 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
         charter,
         keys: read_stored(&home.join(OWNER_KEYS))?,
         record,
-        platform: config.find_platform()?,
+        platform: config.platform(),
         policy_edit,
         may_start,
         without,

@@ -128,7 +128,7 @@ impl<'a> Onlooker<'a> {
     }
 
     /// Makes `cluster.toml` show the latest charter's policy.
-    pub fn update_config(&self) -> Result<()> {
+    fn update_config(&self) -> Result<()> {
         let charter = self.owner.steward.charter().charter();
         Revision { charter, placed: &[], dropped: Seats::default() }.write(&self.directory.config())
     }

@@ -10,7 +10,7 @@ use std::{
 use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, timeout};
 
-use super::link::{Files, Link};
+use super::{files::Files, link::Link};
 use crate::{Error, Options};
 
 /// How long one seat is tried alone, before the next is tried beside it.
@@ -21,6 +21,8 @@ const SHUNNED_FOR: Duration = Duration::from_secs(10);
 pub(super) struct Dialer {
     options: Options,
     files: Arc<Files>,
+    /// The files have since become unusable.
+    is_outdated: bool,
     /// When each seat last let this client down.
     failures: BTreeMap<u8, Instant>,
     /// Spreads clients over the seats where there is no coordinator.
@@ -40,14 +42,19 @@ fn interest(error: &Error) -> u8 {
 impl Dialer {
     pub fn new(options: Options) -> Result<Self, Error> {
         let files = Files::read(&options)?.into();
-        Ok(Dialer { options, files, failures: BTreeMap::new(), spread: RandomState::new() })
+        let (failures, spread) = (BTreeMap::new(), RandomState::new());
+        Ok(Dialer { options, files, is_outdated: false, failures, spread })
     }
 
     /// Files that are being replaced may be unusable for a moment, and the old ones then stand.
-    pub fn reload(&mut self) {
-        if let Ok(files) = Files::read(&self.options) {
-            self.files = files.into();
+    /// Returns what is wrong with the new ones.
+    pub fn reload(&mut self) -> Option<Error> {
+        let flaw = Files::read(&self.options).map(|files| self.files = files.into()).err();
+        if let Some(flaw) = flaw.as_ref().filter(|_| !self.is_outdated) {
+            tracing::warn!("keeping the cluster's earlier files: {flaw}");
         }
+        self.is_outdated = flaw.is_some();
+        flaw
     }
 
     pub fn shun(&mut self, seat: u8) {

@@ -1,88 +1,12 @@
 //! A connection to a seat that has introduced itself, and shown its evidence.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
-use recipe_attestation::{ClusterId, EvidenceError, Platform, Policy, PublicKey, server_binding};
-use serde::Deserialize;
-use toml::Spanned;
-
-use crate::{
-    Connection, Credentials, Error, Options, Reply,
-    config::{ListedSeat, PolicyTable, SeatTable, Source},
-};
+use super::files::Files;
+use crate::{Connection, Error, Reply, config::ListedSeat};
 
 /// How long a seat has to connect, introduce itself and show its evidence.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// The keys of `cluster.toml` that a client needs. It passes over the others.
-#[derive(Deserialize)]
-struct Document {
-    cluster: Spanned<String>,
-    platform: Spanned<String>,
-    owner: Option<Spanned<String>>,
-    policy: Option<Spanned<PolicyTable>>,
-    seat: Vec<SeatTable>,
-}
-
-/// What a client's files say.
-pub(super) struct Files {
-    pub seats: Vec<ListedSeat>,
-    credentials: Credentials,
-    /// `None` if evidence is not checked, or there is no hardware to make any.
-    expected: Option<Expected>,
-}
-
-/// What a seat's evidence has to show.
-struct Expected {
-    platform: Arc<dyn Platform>,
-    policy: Policy,
-    cluster: ClusterId,
-    owner: PublicKey,
-}
-
-impl Files {
-    pub fn read(options: &Options) -> Result<Self, Error> {
-        let source = Source::read(&options.config)?;
-        let Document { cluster, platform, owner, policy, seat } = source.parse()?;
-        let id = hex::FromHex::from_hex(cluster.get_ref()).map_err(|_| {
-            let problem = "a cluster's id has 32 hexadecimal digits; copy the owner's file again";
-            source.error::<Error>(Some(cluster.span()), problem)
-        })?;
-        let platform = options.checks_evidence.then(|| source.platform(&platform)).transpose()?;
-        let expect = |platform| {
-            let owner = owner.as_ref().ok_or_else(|| {
-                source.error::<Error>(None, "it has no `owner`; copy the owner's file again")
-            })?;
-            let policy = policy.as_ref().map(|table| source.policy(table)).transpose()?;
-            let (policy, owner) = (policy.unwrap_or_default(), source.owner(owner)?);
-            Ok::<_, Error>(Expected { platform, policy, cluster: ClusterId(id), owner })
-        };
-        Ok(Files {
-            seats: source.seats(&seat)?,
-            credentials: Credentials::load(&options.credentials)?,
-            expected: platform.filter(|it| it.has_hardware()).map(expect).transpose()?,
-        })
-    }
-
-    async fn check_evidence(&self, connection: &mut Connection) -> Result<(), Error> {
-        let Some(Expected { platform, policy, cluster, owner }) = &self.expected else {
-            return Ok(());
-        };
-        let binding = server_binding(*cluster, *owner, &connection.certificate);
-        let verdict = match connection.call(&[b"RECIPE.EVIDENCE"]).await? {
-            Reply::Bulk(evidence) => {
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-                platform.verify(&evidence, &binding, policy, now).map(drop)
-            }
-            Reply::Error(message) => Err(EvidenceError::Unavailable(message)),
-            _ => Err(EvidenceError::WrongPlatform(platform.name())),
-        };
-        verdict.map_err(|cause| Error::Evidence { address: connection.address.clone(), cause })
-    }
-}
 
 pub(super) struct Link {
     pub connection: Connection,

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod dialer;
+mod files;
 mod link;
 mod request;
 
@@ -126,10 +127,12 @@ impl Driver {
             }
             self.desk.during(sleep(PAUSE * (1 << self.failures.min(MOST_DOUBLINGS)))).await?;
             self.failures = self.failures.saturating_add(1);
-            self.dialer.reload();
+            let flaw = self.dialer.reload();
             match self.desk.during(self.dialer.dial()).await? {
                 Ok(link) => return Ok(link),
-                Err(error) => self.desk.cause = error.into(),
+                Err(error) if error.is_revocation() => self.desk.cause = error.into(),
+                // The files that could not be read may well have led to a seat.
+                Err(error) => self.desk.cause = flaw.unwrap_or(error).into(),
             }
             if self.desk.cause.is_revocation() {
                 self.desk.backlog.expire(None, &self.desk.cause);

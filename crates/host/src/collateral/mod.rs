@@ -56,11 +56,12 @@ pub fn unix_time() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
-/// Reads a quote's or collateral's file, and refuses one that is far too large to be either.
+/// Reads a quote's or collateral's file without any byte order mark, and refuses one that is far too
+/// large to be either.
 pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut contents = Vec::new();
     if File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut contents)? as u64 > MAX_BYTES {
         return Err(io::Error::other(format!("it has over {MAX_BYTES} bytes")));
     }
-    Ok(contents)
+    Ok(contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&contents).to_vec())
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use recipe_bench::local::{Role, Yard};
 use recipe_bench::sweep::{Deployment, System};
 use recipe_replica::SeatState;
+use recipe_replica::owner::DEFAULT_CLIENT;
 
 use super::running::Found;
 use super::unsealed;
@@ -60,7 +61,7 @@ impl Variant {
         yard.run("recipe start", &mut self.command("start"))?;
 
         let directory = ClusterDirectory::new(&yard.path().join(DIRECTORY));
-        let deployment = Found::cluster(&directory, None)?.deployment();
+        let deployment = Found::cluster(&directory, DEFAULT_CLIENT, None)?.deployment();
         // A cluster serves before its last seats do, and a row should not begin with them missing.
         let config = directory.read_config()?;
         yard.wait_for("every seat to be active", |_| is_whole(&config))?;

@@ -12,9 +12,9 @@ use recipe_replica::Charter;
 use recipe_replica::owner::{Amendment, Steward};
 use tokio::time::timeout;
 
-use crate::arguments::parse_seat;
 use crate::config::{Host, Revision};
 use crate::directory::ClusterDirectory;
+use crate::options::parse_seat;
 use crate::output::{self, note, shell_word};
 use crate::owner::{Change, Onlooker, Request, lock_for_change, name_seats};
 

@@ -21,11 +21,10 @@ use recipe_transport::net::Listener;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::home::{Home, Upheaval};
-use super::attest::TeeDirectory;
-use crate::arguments::parse_seat;
 use crate::config::SeatConfig;
 use crate::directory::{COLLATERAL, ClusterDirectory, DATA};
-use crate::{CommandLine, FAILURE, block_on, output};
+use crate::options::{TeeDirectory, parse_seat};
+use crate::{CommandLine, FAILURE, block_on, output, precautions};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
 pub const LAUNCHED: &str = "launched";
@@ -138,7 +137,7 @@ fn assemble(
     let seat = config.seat(id)?;
     let home = Home::read(directory.node(id), id, &config)?;
     let protocol = config.find_protocol(command_line.protocols())?;
-    let platform = local_platform(config.find_platform()?.name(), options.tee.tee_dir.as_deref())?;
+    let platform = local_platform(config.platform().name(), options.tee.tee_dir.as_deref())?;
 
     let data_path = home.path.join(DATA);
     let data = lock_data(&data_path)?;
@@ -176,6 +175,7 @@ fn assemble(
     let replica = Replica::new(setup, clock.now()).map_err(|error| {
         anyhow!("{error}; restore {} from the owner's copy of the directory", home.path.display())
     })?;
+    precautions::warn_if_volatile(&data_path, config.durability);
     tracing::info!(
         clients = %seat.client_address(),
         "listening; it will join a live cluster, or wait for `{} start`",

@@ -4,13 +4,12 @@ mod table;
 
 use anyhow::Result;
 use clap::Args;
-use recipe_attestation::Platform;
 use recipe_core::{Seat, quorum};
 use recipe_host::status::{Admissibility, NodeStatus};
 use serde::Serialize;
 
-use crate::arguments::ClusterOption;
 use crate::config::Durability;
+use crate::options::ClusterOption;
 use crate::output;
 use crate::protocols::Protocols;
 use crate::survey::survey;
@@ -65,7 +64,7 @@ struct Reached {
 
 pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
     let config = options.cluster.directory().read_config()?;
-    let (protocol, platform) = (config.find_protocol(protocols)?, config.find_platform()?);
+    let protocol = config.find_protocol(protocols)?;
     let answers = survey(&config).await;
     let views = answers.iter().flatten().map(|node| (node.replica.generation, node.replica.epoch));
     let (generation, epoch) = views.max().unwrap_or_default();
@@ -85,10 +84,10 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
         cluster: &config.cluster,
         protocol: protocol.name(),
         platform: &config.platform,
-        hardware: platform.has_hardware(),
+        hardware: config.platform().has_hardware(),
         durability: config.durability,
         trusted_clock: config.trusted_clock,
-        warning: platform_caveat(&*platform),
+        warning: config.platform_caveat(),
         generation,
         epoch,
         nodes: rows.collect(),
@@ -97,17 +96,6 @@ pub async fn run(options: &Options, protocols: Protocols<'_>) -> Result<()> {
         true => output::print_line(serde_json::to_string(&report)?),
         false => output::print(report.to_string()),
     }
-}
-
-/// What a user has to know about a platform that protects nothing.
-pub fn platform_caveat(platform: &dyn Platform) -> Option<String> {
-    let name = platform.name();
-    (!platform.has_hardware()).then(|| {
-        format!(
-            "The {name} platform has no hardware behind it: \
-             whoever controls a host can read and forge the data."
-        )
-    })
 }
 
 impl Answer {

@@ -6,7 +6,6 @@ use anyhow::Result;
 use recipe_core::Seats;
 
 use crate::CommandLine;
-use crate::commands::status::platform_caveat;
 use crate::config::ConfigFile;
 use crate::directory::{CLIENT_FILES, ClusterDirectory};
 use crate::output::shell_word;
@@ -29,7 +28,7 @@ pub fn text(
 
     let (protocol, addresses) = (&config.protocol, addresses.join(", "));
     let mut text = format!("A {protocol} cluster is serving on {addresses}.\n");
-    if let Some(caveat) = platform_caveat(&*config.find_platform()?) {
+    if let Some(caveat) = config.platform_caveat() {
         writeln!(text, "{caveat}")?;
     }
     let afterwards = config.durability.caveat().unwrap_or("Run this again to resume its data.");
