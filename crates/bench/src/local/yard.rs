@@ -1,7 +1,8 @@
 //! The processes, files and ports of one system.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread::sleep,
@@ -47,7 +48,12 @@ struct Process {
 impl Yard {
     /// Makes a directory under `parent`, and reserves ports for `seats` servers.
     pub fn open(parent: &Path, seats: u16) -> Result<Self> {
-        let directory = tempfile::Builder::new().prefix("recipe-bench-").tempdir_in(parent)?;
+        // It holds the keys to servers that run as this user.
+        let private = Permissions::from_mode(0o700);
+        let directory = tempfile::Builder::new()
+            .prefix("recipe-bench-")
+            .permissions(private)
+            .tempdir_in(parent)?;
         let janitor = Janitor::hire(directory.path()).context("cannot start /bin/sh")?;
         Ok(Self { processes: Vec::new(), janitor, directory, base_port: BasePort::reserve(seats)? })
     }
