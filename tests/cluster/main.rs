@@ -10,7 +10,7 @@
 //! ```
 //!
 //! So are the parts of `bench` that need other programs, and `differential` and `libraries`,
-//! which `.ci/clients` runs.
+//! which `.ci/clients` runs, and the long form of `soak`, which `.ci/long soak` runs.
 
 #[macro_use]
 mod protocols;
@@ -26,6 +26,7 @@ mod client_commands;
 mod client_rights;
 mod cold_start;
 mod differential;
+mod edited_files;
 mod failover;
 mod format;
 mod harness;
@@ -37,6 +38,8 @@ mod long;
 mod members;
 mod monitoring;
 mod power_loss;
+#[cfg(target_os = "linux")]
+mod precautions;
 mod redis_commands;
 mod registers;
 mod retries;
@@ -44,6 +47,8 @@ mod rotation;
 mod rust_client;
 mod secrecy;
 mod service_versions;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stock_tools;
 mod timings;
 mod transactions;
