@@ -2,8 +2,8 @@
 //!
 //! With `FUZZ_SEEDS` set, it only writes each target's seeds into a directory under that one.
 
-#![no_main]
 #![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
+#![cfg_attr(fuzzing, no_main)]
 
 mod targets;
 
