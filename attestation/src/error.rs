@@ -2,8 +2,17 @@
 
 use std::fmt::Display;
 
-use crate::validity::date;
-use crate::{MAX_EVIDENCE_BYTES, Measurement, UnknownPlatform};
+use chrono::{DateTime, SecondsFormat};
+
+use crate::Measurement;
+
+/// The most that a quote and its collateral may take.
+pub const MAX_EVIDENCE_BYTES: usize = 60_000;
+
+/// A name that is no platform's.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no platform {0:?}; choose sgx, tdx, snp or software")]
+pub struct UnknownPlatform(pub String);
 
 /// Evidence could not be made, or is not acceptable. The text names the reason.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -112,4 +121,10 @@ fn remedy(advisories: &[String]) -> String {
         [] => "it has no advisory to accept, so update the firmware".to_owned(),
         _ => format!("remedy or accept the advisories {}", advisories.join(", ")),
     }
+}
+
+/// A Unix time as RFC 3339 text.
+fn date(unix_time: u64) -> String {
+    let time = unix_time.try_into().ok().and_then(|time| DateTime::from_timestamp(time, 0));
+    time.map_or(unix_time.to_string(), |time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
 }

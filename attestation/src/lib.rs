@@ -11,15 +11,16 @@
 pub mod amd;
 mod certificate;
 mod charter;
-mod clause;
 mod collateral;
 mod device;
 mod error;
 mod findings;
 mod handshake;
 pub mod intel;
+mod lookup;
 mod machine;
 mod measurement;
+mod party;
 mod platform;
 mod policy;
 mod server;
@@ -27,21 +28,24 @@ mod signing;
 mod software;
 mod tee;
 mod validity;
+mod verifier;
 
-pub use charter::{Charter, ClusterId, Durability, Party, Seating, SignedCharter};
-pub use clause::{Clause, Client, ListedCertificate, Rotation};
-pub use collateral::Collateral;
-pub use error::EvidenceError;
-pub use findings::Findings;
-pub use handshake::{
-    Admission, AdmissionError, Admitted, Incarnation, Initiator, PolicyEdit, Responder,
+pub use charter::{
+    Charter, Clause, Client, ClusterId, Durability, ListedCertificate, Rotation, Seating,
+    SignedCharter,
 };
+pub use collateral::Collateral;
+pub use error::{EvidenceError, MAX_EVIDENCE_BYTES, UnknownPlatform};
+pub use findings::Findings;
+pub use handshake::{Admission, AdmissionError, Admitted, Initiator, PolicyEdit, Responder};
+pub use lookup::{local_platform, platform};
 pub use machine::Machine;
 pub use measurement::Measurement;
-pub use platform::{Binding, Platform, UnknownPlatform, local_platform, platform};
+pub use party::{Incarnation, Party};
+pub use platform::{Binding, Platform};
 pub use policy::{Appraisal, Policy};
 pub use server::server_binding;
 pub use signing::{BadSignature, PublicKey, SigningKey};
 pub use software::Software;
-pub use tee::{MAX_EVIDENCE_BYTES, Tee};
+pub use tee::Tee;
 pub use validity::CLOCK_SKEW_SECONDS;

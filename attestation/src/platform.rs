@@ -1,10 +1,8 @@
 //! The interface to a trusted execution environment.
 
-use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Appraisal, EvidenceError, Machine, Policy, Software, Tee};
+use crate::{Appraisal, EvidenceError, Machine, Policy};
 
 /// The 64 bytes that evidence vouches for, as SGX, TDX and SEV-SNP reports all carry.
 pub type Binding = [u8; 64];
@@ -42,7 +40,8 @@ pub trait Platform: Send + Sync {
         })
     }
 
-    /// The hardware that makes its evidence, if it came from [`local_platform`] and has any.
+    /// The hardware that makes its evidence, if it came from [`local_platform`](crate::local_platform) and
+    /// has any.
     fn machine(&self) -> Option<&Machine> {
         None
     }
@@ -69,29 +68,4 @@ pub trait Platform: Send + Sync {
         policy: &Policy,
         unix_time: u64,
     ) -> Result<Appraisal, EvidenceError>;
-}
-
-/// A name that is no platform's.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("there is no platform {0:?}; choose sgx, tdx, snp or software")]
-pub struct UnknownPlatform(pub String);
-
-/// The platform of this name, on any machine. One with hardware verifies evidence but makes none.
-pub fn platform(name: &str) -> Result<Arc<dyn Platform>, UnknownPlatform> {
-    match name {
-        Software::NAME => Ok(Arc::new(Software)),
-        _ => Ok(Arc::new(name.parse::<Tee>()?)),
-    }
-}
-
-/// The platform of this name as this machine has it, so that it also makes evidence. `directory`
-/// is as for [`Machine::open`].
-pub fn local_platform(
-    name: &str,
-    directory: Option<&Path>,
-) -> Result<Arc<dyn Platform>, EvidenceError> {
-    match name {
-        Software::NAME => Ok(Arc::new(Software)),
-        _ => Ok(Arc::new(Machine::open(name.parse()?, directory)?)),
-    }
 }

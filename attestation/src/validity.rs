@@ -1,6 +1,6 @@
 //! The time in which all of some certificates and collateral hold.
 
-use chrono::{DateTime, SecondsFormat};
+use chrono::DateTime;
 
 use crate::EvidenceError;
 
@@ -41,12 +41,6 @@ impl Validity {
         }
         Ok(moment)
     }
-}
-
-/// A Unix time as RFC 3339 text.
-pub(crate) fn date(unix_time: u64) -> String {
-    let time = unix_time.try_into().ok().and_then(|time| DateTime::from_timestamp(time, 0));
-    time.map_or(unix_time.to_string(), |time| time.to_rfc3339_opts(SecondsFormat::Secs, true))
 }
 
 /// RFC 3339 text as a Unix time.

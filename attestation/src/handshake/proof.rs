@@ -6,9 +6,9 @@ use ring::digest::{SHA512, digest};
 use serde::{Deserialize, Serialize};
 use snow::{HandshakeState, TransportState};
 
+use super::AdmissionError;
 use super::noise::{MESSAGE_BYTES, TAG_BYTES};
-use super::{AdmissionError, Incarnation};
-use crate::{Binding, Party, SignedCharter};
+use crate::{Binding, Incarnation, Party, SignedCharter};
 
 /// The versions of the messages between replicas that this release speaks.
 pub(super) const WIRE_VERSIONS: RangeInclusive<u32> = 1..=1;

@@ -9,7 +9,7 @@ use sgx_types::{
 };
 
 use crate::findings::Claims;
-use crate::{EvidenceError, Measurement, Platform, Tee};
+use crate::{EvidenceError, Measurement, Tee};
 
 /// A TD's DEBUG attribute, and the three that let its host profile it.
 const TD_UNDER_DEBUG: u8 = 0b0111_0001;
@@ -22,7 +22,7 @@ pub fn parse(tee: Tee, quote: &[u8]) -> Result<Quote, EvidenceError> {
         Tee::Sgx => quote.header.is_sgx() && quote.header.version == 3,
         _ => !quote.header.is_sgx() && !quote.report.is_sgx(),
     };
-    if is_right { Ok(quote) } else { Err(EvidenceError::WrongPlatform(tee.name())) }
+    if is_right { Ok(quote) } else { Err(EvidenceError::WrongPlatform(tee.as_str())) }
 }
 
 pub fn claims(tee: Tee, quote: &[u8]) -> Result<Claims, EvidenceError> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde::Serialize;
 use smallvec::SmallVec;
 
+use crate::breach::Breach;
 use crate::lease::Lease;
 use crate::log::Log;
 use crate::registers::Registers;
-use crate::runtime::{Breach, Stage, Storage, encode, tag};
+use crate::stage::{Stage, Storage, encode, tag};
 use crate::{Batch, Entry, Index, MAX_RANK, Protocol, Rank, Seat, Seats, Slot, quorum};
 
 /// A protocol's view of its cluster, its peers and its storage.
@@ -265,6 +266,7 @@ impl<P: Protocol> Context<'_, P> {
     #[inline]
     pub fn registers(&mut self) -> Registers<'_> {
         self.stage.choose(Storage::Registers);
-        Registers { stage: self.stage, log: self.log }
+        let Stage { registers, breach, .. } = self.stage;
+        Registers { table: registers, breach, log: self.log }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use crate::runtime::Breach;
+use crate::breach::Breach;
 use crate::{Batch, Slot};
 
 /// The [records](crate::Context::record) of at least a quorum of a view that has stopped, for the

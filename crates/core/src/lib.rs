@@ -12,6 +12,8 @@
 //!
 //! Nothing here opens a socket or a file, or reads a clock.
 
+mod breach;
+mod cast;
 mod command;
 mod context;
 mod entropy;
@@ -22,6 +24,7 @@ mod reply;
 mod seat;
 mod service;
 mod signature;
+mod stage;
 mod view;
 
 pub mod audit;
@@ -41,11 +44,11 @@ pub use context::Context;
 pub use entropy::Entropy;
 pub use handover::Handover;
 pub use internal::{Internal, Watches};
-pub use log::{Batch, Entry, Index, MAX_RANK, Rank, Slot};
+pub use log::{Batch, Entry, Slot};
 pub use protocol::Protocol;
 pub use reply::Reply;
 pub use runtime::ProtocolKind;
 pub use seat::{MAX_SEATS, NoSuchSeat, Seat, Seats, quorum};
-pub use service::{Access, Register, Service};
-pub use signature::{Scope, Signature};
-pub use view::{Position, ViewId};
+pub use service::{Register, Service};
+pub use signature::{Access, Scope, Signature};
+pub use view::{Index, MAX_RANK, Position, Rank, ViewId};

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::runtime::Breach;
+use crate::breach::Breach;
 use crate::{Batch, Context, Handover, Seat};
 
 /// A crash-tolerant replication protocol: the algorithm, and nothing else.

@@ -3,18 +3,7 @@
 use std::sync::Arc;
 
 use crate::store::{Contents, StoreError, Writer};
-use crate::{Command, Reply, Scope, Signature};
-
-/// What a command needs from the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Nothing: its answer does not depend on the store, so any replica gives it at once.
-    None,
-    /// It only reads.
-    Read,
-    /// It may write.
-    Write,
-}
+use crate::{Access, Command, Reply, Scope, Signature};
 
 /// A command as an operation on one key, which is all that [registers](crate::registers) can do.
 /// The replies are those of Redis.

@@ -1,6 +1,17 @@
 //! What a service says about its commands without running them.
 
-use crate::{Access, Command};
+use crate::Command;
+
+/// What a command needs from the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nothing: its answer does not depend on the store, so any replica gives it at once.
+    None,
+    /// It only reads.
+    Read,
+    /// It may write.
+    Write,
+}
 
 /// The keys of the store that a command may read or write.
 ///

@@ -4,7 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Index, MAX_RANK, Rank};
+/// An entry's place in a log, counted from 1.
+pub type Index = u64;
+
+/// Orders entries that compete for one index, as Raft's term or Paxos's ballot does.
+pub type Rank = u64;
+
+/// The highest rank or slot that a protocol may use. Those above it mark a handover's entries.
+pub const MAX_RANK: Rank = (0xff << 56) - 1;
 
 /// Names a view: one stretch of a cluster's life with fixed members. Later views compare greater.
 #[derive(

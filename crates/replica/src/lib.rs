@@ -6,6 +6,7 @@
 
 mod certificates;
 mod clock;
+mod disk;
 mod failure;
 mod front;
 mod journal;
@@ -21,6 +22,7 @@ mod session;
 mod state;
 mod status;
 mod stored;
+mod surroundings;
 mod transfer;
 mod views;
 mod wire;
@@ -29,9 +31,9 @@ mod words;
 pub mod owner;
 
 pub use clock::{Clock, TICK};
+pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use failure::{Failure, SetupError};
 pub use front::{ConnectionId, Flow};
-pub use journal::{DiskReply, DiskRequest, FileKind, FileName};
 pub use key_value::KeyValue;
 pub use limits::Limits;
 pub use recipe_attestation::{Charter, ClusterId, Durability, SignedCharter};

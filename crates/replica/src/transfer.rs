@@ -9,8 +9,8 @@ use recipe_core::{Batch, Index, Position, Seat, ViewId};
 
 use crate::Limits;
 use crate::links::Link;
-use crate::replica::Surroundings;
 use crate::state::{Basis, Export, Image, Import, ImportError, State};
+use crate::surroundings::Surroundings;
 use crate::wire::{self, Bulk};
 
 const FIRST_BYTES_TIMEOUT: Duration = Duration::from_millis(500);

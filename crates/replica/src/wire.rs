@@ -5,9 +5,16 @@ use recipe_core::lease::Grant;
 use recipe_core::{Batch, Index, Position, ViewId};
 use serde::{Deserialize, Serialize};
 
-use crate::links::Edition;
 use crate::secrets::Entrusted;
 use crate::views::{Gathering, Report, View};
+
+/// Orders charters. Two copies of the owner's directory may each sign the same version: the one
+/// that a view announces wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Edition {
+    pub version: u64,
+    pub is_announced: bool,
+}
 
 /// A message on the control lane. That lane may lose messages, so each of these is repeated for as
 /// long as it matters, and is harmless when it comes twice.

@@ -3,99 +3,26 @@
 //! Protocols use it through their [`Context`](crate::Context). The [`Log`] itself is for the
 //! replica, which journals, applies, trims and transfers it.
 
+mod entry;
 mod records;
+mod syncing;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
+pub use self::entry::{Batch, Entry, Slot, Suffix};
 pub use self::records::{Notebook, Records};
+pub(crate) use self::syncing::Mark;
+pub use crate::view::{Index, MAX_RANK, Rank};
 use crate::{Position, ViewId};
-
-/// An entry's place in a log, counted from 1.
-pub type Index = u64;
-
-/// Orders entries that compete for one index, as Raft's term or Paxos's ballot does.
-pub type Rank = u64;
-
-/// The highest rank or slot that a protocol may use. Those above it mark a handover's entries.
-pub const MAX_RANK: Rank = (0xff << 56) - 1;
-
-/// Numbers what a protocol with records of its own decides, from 1. A decided slot is an entry of
-/// the log, with the slot as its rank.
-pub type Slot = u64;
-
-/// Clients' requests, opaque to a protocol and cheap to clone. The default batch does nothing.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Batch(Bytes);
-
-impl Batch {
-    /// Wraps encoded requests.
-    pub fn new(bytes: Bytes) -> Self {
-        Batch(bytes)
-    }
-
-    /// The encoded requests.
-    pub fn bytes(&self) -> &Bytes {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Batch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batch({} bytes)", self.0.len())
-    }
-}
-
-/// One entry of the log.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    /// The rank under which it was first appended.
-    pub rank: Rank,
-    /// What it does when it is applied.
-    pub batch: Batch,
-}
-
-impl Entry {
-    /// Roughly the memory that it takes, which is what limits count.
-    pub fn weight(&self) -> usize {
-        self.batch.0.len() + 64
-    }
-}
-
-/// A run of consecutive entries, each with the view that it was appended in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Suffix {
-    /// The position just before the first entry.
-    pub after: Position,
-    /// The entries.
-    pub entries: Vec<(ViewId, Entry)>,
-}
-
-impl Suffix {
-    /// The position of its last entry.
-    pub fn end(&self) -> Position {
-        let index = self.after.index + self.entries.len() as u64;
-        let last = self.entries.last();
-        last.map_or(self.after, |(view, entry)| Position { view: *view, rank: entry.rank, index })
-    }
-}
 
 /// A change to the log would skip entries or undo committed ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the entries do not continue this log")]
 pub struct Mismatch;
-
-/// A point in what a replica has to make durable.
-#[derive(Clone, Copy)]
-pub(crate) struct Mark {
-    index: Index,
-    records: u64,
-}
 
 struct Held {
     view: ViewId,
@@ -154,21 +81,6 @@ impl Log {
         }
     }
 
-    /// The entries up to `index`, and all records so far.
-    pub(crate) fn mark(&self, index: Index) -> Mark {
-        Mark { index, records: self.notebook.made }
-    }
-
-    /// A mark on entries that were since cut stands for what is left of the log.
-    pub(crate) fn is_synced(&self, mark: Mark) -> bool {
-        mark.index.min(self.last_index()) <= self.synced && mark.records <= self.notebook.synced
-    }
-
-    /// Whether all entries and records are on this replica's disk.
-    pub fn is_all_synced(&self) -> bool {
-        self.is_synced(self.mark(self.last_index()))
-    }
-
     /// The position before the first entry that is still held.
     pub fn base(&self) -> Position {
         self.base
@@ -187,11 +99,6 @@ impl Log {
     /// The index up to which entries are committed.
     pub fn committed(&self) -> Index {
         self.committed
-    }
-
-    /// The index up to which entries are on this replica's disk.
-    pub fn synced(&self) -> Index {
-        self.synced
     }
 
     fn get(&self, index: Index) -> Option<&Held> {
@@ -298,38 +205,6 @@ impl Log {
         }
         self.committed = self.committed.max(index);
         Ok(())
-    }
-
-    /// The next entries and records for the disk, if there are any. Only one write may be under way.
-    pub fn start_write(&mut self, max_weight: usize) -> Option<(Suffix, Records)> {
-        if self.written == self.last_index() && !self.notebook.has_unwritten() {
-            return None;
-        }
-        let mut suffix = self.suffix(self.written, max_weight)?;
-        // Half a handover on a disk would pass for a whole one.
-        if suffix.end().is_handover() {
-            suffix = self.suffix(self.written, usize::MAX)?;
-        }
-        self.written = suffix.end().index;
-        Some((suffix, self.notebook.start_write()))
-    }
-
-    /// Counts everything as handed to the disk, by some other way than [`start_write`](Self::start_write).
-    pub fn start_writing_all(&mut self) {
-        self.written = self.last_index();
-        self.notebook.start_write();
-    }
-
-    /// The write that was under way is synced.
-    pub fn finish_write(&mut self) {
-        self.synced = self.written;
-        self.notebook.finish_write();
-    }
-
-    /// Counts everything as synced, because it was read from the disk or there is none.
-    pub fn mark_all_synced(&mut self) {
-        self.start_writing_all();
-        self.finish_write();
     }
 
     /// Forgets the entries up to `index`, as far as they are committed and written.

@@ -21,8 +21,8 @@ pub(crate) use self::settling::handover;
 pub use self::table::Outcome;
 pub(crate) use self::table::Table;
 use crate::Batch;
+use crate::breach::Breach;
 use crate::log::Log;
-use crate::runtime::Stage;
 
 /// The part of a version that a writer chooses.
 pub type Counter = u64;
@@ -36,7 +36,9 @@ pub type Counter = u64;
 /// - Before a request is answered, a quorum has stored and synced its update, and each write that
 ///   it read. Where the protocol has to send such values, they go before or with the update.
 pub struct Registers<'a> {
-    pub(crate) stage: &'a mut Stage,
+    pub(crate) table: &'a mut Table,
+    /// The first duty that the protocol broke.
+    pub(crate) breach: &'a mut Option<Breach>,
     pub(crate) log: &'a mut Log,
 }
 
@@ -48,43 +50,43 @@ impl Registers<'_> {
 
     /// The highest counter of any write that this member has stored.
     pub fn counter(&self) -> Counter {
-        self.stage.registers.settling.counter()
+        self.table.settling.counter()
     }
 
     /// The version of a key here.
     #[inline]
     pub fn version(&self, key: &[u8]) -> Version {
-        self.latest(key).map_or(self.stage.registers.settled, Write::version)
+        self.latest(key).map_or(self.table.settled, Write::version)
     }
 
     /// The last write to a key. `None` if it has settled, so that every member has it already.
     #[inline]
     pub fn latest(&self, key: &[u8]) -> Option<&Write> {
-        self.stage.registers.latest(key)
+        self.table.latest(key)
     }
 
     /// Stores a write. Its key takes it, unless it has a later one.
     pub fn store(&mut self, write: Write) {
-        self.stage.registers.store(write, self.log);
+        self.table.store(write, self.log);
     }
 
     /// Stores all the writes of another member's request.
     pub fn store_update(&mut self, update: Update) {
-        self.stage.registers.store_update(update, self.log);
+        self.table.store_update(update, self.log);
     }
 
     /// Runs a request on the registers as they stand. Its replies are kept until it is
     /// [answered](Self::answer). If it writes, its versions have a counter above `above` and above
     /// any here; they are stored here, and returned for the other members.
     pub fn run(&mut self, request: &Batch, above: Counter) -> Option<Update> {
-        let outcome = self.stage.registers.run(request, above, self.log);
-        outcome.inspect_err(|&breach| self.stage.breach(breach)).ok()?
+        let outcome = self.table.run(request, above, self.log);
+        outcome.inspect_err(|&breach| _ = self.breach.get_or_insert(breach)).ok()?
     }
 
     /// Sends a request's replies to its clients.
     pub fn answer(&mut self, request: &Batch) {
-        if let Err(breach) = self.stage.registers.answer(request) {
-            self.stage.breach(breach);
+        if let Err(breach) = self.table.answer(request) {
+            self.breach.get_or_insert(breach);
         }
     }
 }

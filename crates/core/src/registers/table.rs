@@ -12,9 +12,10 @@ use smallvec::SmallVec;
 use super::encoding::{Request, Written, slot};
 use super::settling::Settling;
 use super::{Counter, Update, Version, Write};
+use crate::breach::Breach;
+use crate::cast::Cast;
 use crate::command::take;
 use crate::log::Log;
-use crate::runtime::{Breach, Cast};
 use crate::{Batch, Seat, Service, Slot, ViewId, audit};
 
 /// What has become of a request to registers. This is for the replica.

@@ -1,6 +1,5 @@
 //! Keeps the state on disk: a journal of entries, and checkpoints that keep it short.
 
-mod disk;
 mod file;
 mod recovery;
 
@@ -12,10 +11,10 @@ use recipe_core::store::StoreError;
 use recipe_core::{Entropy, Index, Position};
 use serde::{Deserialize, Serialize};
 
-pub use self::disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub(crate) use self::file::{FileReader, FileWriter, Vault};
 use self::recovery::Ledger;
 pub(crate) use self::recovery::Recovery;
+pub(crate) use crate::disk::{DiskReply, DiskRequest, FileKind, FileName};
 use crate::state::{Basis, Export, State};
 use crate::{Counters, Limits, wire};
 

@@ -2,18 +2,9 @@
 
 use recipe_attestation::{Charter, Party, SignedCharter};
 use recipe_core::Seats;
-use serde::{Deserialize, Serialize};
 
 use super::{Links, Peer};
-use crate::wire::Control;
-
-/// Orders charters. Two copies of the owner's directory may each sign the same version: the one
-/// that a view announces wins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Edition {
-    pub version: u64,
-    pub is_announced: bool,
-}
+use crate::wire::{Control, Edition};
 
 impl Links {
     pub fn charter(&self) -> &Charter {

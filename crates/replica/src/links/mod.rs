@@ -18,11 +18,11 @@ use recipe_core::shield::{Header, Rejection};
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, Seat, ViewId};
 
-pub(crate) use self::charter::Edition;
 use self::greeting::{Greeter, Greeting, Meeting, Terms};
 pub(crate) use self::lane::Outbox;
 pub(crate) use self::link::Link;
 use self::pieces::Pieces;
+pub(crate) use crate::wire::Edition;
 use crate::wire::{self, Control};
 use crate::{Counters, Limits, SetupError};
 

@@ -2,8 +2,8 @@
 
 use super::Member;
 use super::steering::adopt_announced;
-use crate::replica::Surroundings;
 use crate::state::{Basis, Image, ImportError};
+use crate::surroundings::Surroundings;
 use crate::transfer::{Goal, Want};
 use crate::{Failure, TICK};
 

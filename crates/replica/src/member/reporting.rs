@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Member;
 use crate::TICK;
-use crate::replica::Surroundings;
 use crate::session::Session;
+use crate::surroundings::Surroundings;
 use crate::views::{Condition, View};
 use crate::wire::Control;
 

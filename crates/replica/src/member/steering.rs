@@ -2,9 +2,9 @@
 
 use super::Member;
 use crate::Failure;
-use crate::replica::Surroundings;
 use crate::session::Session;
 use crate::state::{ClientId, Regime};
+use crate::surroundings::Surroundings;
 use crate::views::{Need, View};
 
 pub(super) fn adopt_announced(regime: &Regime, env: &mut Surroundings) {

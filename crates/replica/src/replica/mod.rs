@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use recipe_attestation::{Admission, Party, Platform, SignedCharter, SigningKey};
-use recipe_core::lease::Promise;
-use recipe_core::planted::Fault;
 use recipe_core::store::Arena;
 use recipe_core::transport::Route;
 use recipe_core::{Entropy, ProtocolKind, Seat, Service};
@@ -22,6 +20,7 @@ use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
 use crate::secrets::Entrusted;
 use crate::state::service_versions;
+use crate::surroundings::Surroundings;
 use crate::wire::Control;
 use crate::{Clock, Counters, DiskReply, DiskRequest, Failure, Limits, SetupError};
 
@@ -52,34 +51,6 @@ pub struct Setup {
     pub max_frame_bytes: usize,
     /// Its bounds and timeouts.
     pub limits: Limits,
-}
-
-/// What all of a replica's parts share.
-pub(crate) struct Surroundings {
-    pub links: Links,
-    pub front: Front,
-    pub now: Duration,
-    pub limits: Limits,
-    pub entropy: Entropy,
-    pub counters: Counters,
-    /// The platform, if the charter trusts its clock.
-    trusted_clock: Option<Arc<dyn Platform>>,
-    /// What this replica last promised a lease's holder.
-    pub promise: Option<Promise>,
-    /// The rotation whose secrets are in use.
-    pub rotation: u64,
-}
-
-impl Surroundings {
-    /// Reads the platform's own clock, if the charter trusts it.
-    pub fn trusted_time(&self) -> Option<Duration> {
-        self.trusted_clock.as_ref()?.clock()
-    }
-
-    /// The last promise, if there is one, and the time to hold against it.
-    pub fn promise_and_time(&self) -> Option<(Promise, Duration)> {
-        Some((self.promise.filter(|_| !Fault::BrokenPromise.is_planted())?, self.trusted_time()?))
-    }
 }
 
 enum Stage {

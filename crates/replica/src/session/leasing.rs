@@ -6,8 +6,8 @@ use recipe_core::planted::Fault;
 use recipe_core::{Seat, Seats, ViewId, quorum};
 
 use super::Session;
-use crate::replica::Surroundings;
 use crate::requests::Reads;
+use crate::surroundings::Surroundings;
 use crate::wire::Control;
 
 #[derive(Default)]

@@ -13,9 +13,9 @@ use recipe_core::{Batch, ProtocolKind, Seat, Seats, Slot, ViewId, quorum};
 
 use self::leasing::Leasing;
 use self::way::Way;
-use crate::replica::Surroundings;
 use crate::requests::Requests;
 use crate::state::State;
+use crate::surroundings::Surroundings;
 use crate::views::View;
 use crate::{Failure, Limits};
 

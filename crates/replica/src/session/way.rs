@@ -5,7 +5,7 @@ use recipe_core::Seat;
 
 use crate::Limits;
 use crate::links::{Link, Links, Outbox};
-use crate::replica::Surroundings;
+use crate::surroundings::Surroundings;
 
 pub(super) struct Way {
     seat: Seat,

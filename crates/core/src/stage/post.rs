@@ -32,9 +32,9 @@ pub(crate) fn encode(prefix: &[u8], value: &impl Serialize) -> Option<Bytes> {
 #[derive(Default)]
 pub(crate) struct Post {
     pub room: [usize; MAX_SEATS as usize],
-    pub(super) bytes: usize,
+    pub bytes: usize,
     ready: VecDeque<(Seat, Bytes)>,
-    pub(super) held: VecDeque<(Mark, Seat, Bytes)>,
+    pub held: VecDeque<(Mark, Seat, Bytes)>,
 }
 
 impl Post {
@@ -50,7 +50,7 @@ impl Post {
     }
 
     /// What was posted without waiting leaves first, so nothing overtakes it.
-    pub(super) fn poll(&mut self, log: &Log) -> Option<(Seat, Bytes)> {
+    pub fn poll(&mut self, log: &Log) -> Option<(Seat, Bytes)> {
         let next = self.ready.pop_front().or_else(|| {
             self.held.front().filter(|&&(mark, ..)| log.is_synced(mark))?;
             self.held.pop_front().map(|(_, to, message)| (to, message))

@@ -1,14 +1,21 @@
 //! What a [`Context`](crate::Context) works on, besides the log.
 
+mod flood;
+mod post;
+mod probe;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::flood::Flood;
-use super::post::{Post, encode, tag};
-use super::probe::Probes;
-use super::{Breach, Cast, ProtocolKind};
+use self::flood::Flood;
+use self::post::Post;
+pub(crate) use self::post::encode;
+pub use self::post::tag;
+use self::probe::Probes;
+use crate::breach::Breach;
+use crate::cast::Cast;
 use crate::lease::Lease;
 use crate::log::{Log, Mark};
 use crate::registers::Table;
@@ -21,6 +28,13 @@ pub(crate) enum Storage {
     Log,
     Records,
     Registers,
+}
+
+/// What a protocol has declared that it needs.
+#[derive(Clone, Copy)]
+pub(crate) struct Needs {
+    pub all: bool,
+    pub registers: bool,
 }
 
 pub(crate) struct Stage {
@@ -36,14 +50,14 @@ pub(crate) struct Stage {
     pub post: Post,
     pub flood: Flood,
     pub registers: Table,
-    pub(super) probes: Probes,
+    pub probes: Probes,
     storage: Option<Storage>,
-    pub(super) breach: Option<Breach>,
+    pub breach: Option<Breach>,
 }
 
 impl Stage {
-    pub(super) fn new(
-        kind: ProtocolKind,
+    pub fn new(
+        needs: Needs,
         cast: Cast,
         service: Option<Arc<dyn Service>>,
         now: Duration,
@@ -53,25 +67,21 @@ impl Stage {
         let peers = cast.members.without(cast.me);
         let mut post = Post::default();
         post.room.fill(cast.message_bytes);
-        let hash_key = if kind.registers { entropy.bytes() } else { Default::default() };
+        let hash_key = if needs.registers { entropy.bytes() } else { Default::default() };
         Stage {
             cast,
             origin: log.last_index(),
             now,
             entropy,
-            coordinator: Some(if kind.registers { cast.me } else { cast.coordinator }),
+            coordinator: Some(if needs.registers { cast.me } else { cast.coordinator }),
             coordinator_changed: true,
             defers_requests: false,
             lease: Lease::new(cast.me),
             post,
             flood: Flood::new(cast.me, cast.view, peers),
             registers: Table::new(&cast, service, &hash_key),
-            probes: Probes::of(if kind.needs_all || kind.registers {
-                peers
-            } else {
-                Seats::default()
-            }),
-            storage: kind.registers.then_some(Storage::Registers),
+            probes: Probes::of(if needs.all || needs.registers { peers } else { Seats::default() }),
+            storage: needs.registers.then_some(Storage::Registers),
             breach: None,
         }
     }
@@ -98,7 +108,7 @@ impl Stage {
     }
 
     /// Handles what is not the protocol's own message, and returns any that a group frame brought.
-    pub(super) fn handle_other(
+    pub fn handle_other(
         &mut self,
         from: Seat,
         message: &[u8],
@@ -120,14 +130,14 @@ impl Stage {
         None
     }
 
-    pub(super) fn tick(&mut self, now: Duration, log: &Log) {
+    pub fn tick(&mut self, now: Duration, log: &Log) {
         self.now = now;
         self.post.send(self.probes.take_due(now), &Bytes::from_static(&[tag::PROBE]), None);
         self.tell_progress(log);
     }
 
     /// Settling has no hurry, and waits for the next tick unless much has piled up.
-    pub(super) fn flush(&mut self, log: &Log) {
+    pub fn flush(&mut self, log: &Log) {
         if log.notebook().weight() >= self.cast.unsettled_bytes as u64 {
             self.tell_progress(log);
         }

@@ -1,13 +1,16 @@
 //! The configuration that the owner signs.
 
+mod clause;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
-use recipe_core::{NoSuchSeat, Seat, Seats};
+use recipe_core::{Seat, Seats};
 use serde::{Deserialize, Serialize};
 
+pub use self::clause::{Clause, Client, ListedCertificate, Rotation};
 use crate::signing::{Purpose, SIGNATURE_BYTES};
-use crate::{BadSignature, Clause, PublicKey, SigningKey};
+use crate::{BadSignature, Party, PublicKey, SigningKey};
 
 /// Names a cluster for all its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,48 +19,6 @@ pub struct ClusterId(pub [u8; 16]);
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))
-    }
-}
-
-/// Someone who can take part in a handshake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Party {
-    /// The cluster's owner.
-    Owner,
-    /// A replica on this seat.
-    Seat(Seat),
-}
-
-impl Party {
-    /// Its seat, unless it is the owner.
-    pub fn seat(self) -> Option<Seat> {
-        if let Party::Seat(seat) = self { Some(seat) } else { None }
-    }
-}
-
-impl From<Party> for u8 {
-    fn from(party: Party) -> u8 {
-        match party {
-            Party::Owner => 0,
-            Party::Seat(seat) => seat.number(),
-        }
-    }
-}
-
-impl TryFrom<u8> for Party {
-    type Error = NoSuchSeat;
-
-    fn try_from(number: u8) -> Result<Self, NoSuchSeat> {
-        if number == 0 { Ok(Party::Owner) } else { Seat::try_from(number).map(Party::Seat) }
-    }
-}
-
-impl fmt::Display for Party {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Party::Owner => f.write_str("the owner"),
-            Party::Seat(seat) => write!(f, "seat {seat}"),
-        }
     }
 }
 

@@ -1,0 +1,131 @@
+//! Writing a state out as an image.
+
+use std::collections::VecDeque;
+
+use recipe_core::log::Records;
+use recipe_core::store::{Snapshot, StoreError};
+use recipe_core::{Index, Position};
+use serde_bytes::Bytes;
+
+use super::{Basis, Part, Piece, Standing};
+use crate::state::sessions::Session;
+use crate::state::{Sessions, State};
+use crate::wire;
+
+fn session_parts(sessions: &Sessions, part_bytes: usize) -> VecDeque<Part<'static>> {
+    let (mut parts, mut rest) = (VecDeque::new(), sessions.iter().peekable());
+    while rest.peek().is_some() {
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        while let Some((holder, id, session)) = rest.next_if(|_| bytes < part_bytes) {
+            bytes += size_of::<Session>() + session.reply_bytes();
+            taken.push((holder, id, session.clone()));
+        }
+        parts.push_back(Part::Sessions(taken));
+    }
+    parts
+}
+
+struct PageCursor {
+    snapshot: Snapshot,
+    since: Option<Index>,
+    page: usize,
+    entry: usize,
+    values: Vec<u8>,
+}
+
+impl PageCursor {
+    fn write_next(&mut self, max_bytes: usize, out: &mut Vec<u8>) -> Result<bool, StoreError> {
+        let page = loop {
+            match self.snapshot.page(self.page) {
+                Some(page) if self.since.is_some_and(|since| page.version() <= since) => {
+                    self.page += 1
+                }
+                Some(page) => break page,
+                None => return Ok(false),
+            }
+        };
+        self.values.clear();
+        let (mut taken, mut bytes) = (Vec::new(), 0);
+        let mut rest = page.entries().skip(self.entry).peekable();
+        while let Some((key, value)) = rest.next_if(|_| bytes < max_bytes) {
+            let start = self.values.len();
+            value.append_to(&mut self.values)?;
+            taken.push((key, value.version(), start..self.values.len()));
+            bytes += key.len() + value.size();
+        }
+        (self.page, self.entry) = match rest.peek() {
+            Some(_) => (self.page, self.entry + taken.len()),
+            None => (self.page + 1, 0),
+        };
+        let entry =
+            |(key, version, range)| (Bytes::new(key), version, Bytes::new(&self.values[range]));
+        let entries = taken.into_iter().map(entry).collect();
+        let piece = Piece { id: page.id(), version: page.version(), entries };
+        wire::encode_into(&Part::Page(piece, page.deletions().clone()), out);
+        Ok(true)
+    }
+}
+
+/// Writes out the state as it was at one moment, while it goes on changing.
+pub(crate) struct Export {
+    head: Option<Part<'static>>,
+    pages: Option<PageCursor>,
+    tail: VecDeque<Part<'static>>,
+    part_bytes: usize,
+}
+
+impl Export {
+    /// An image whose log goes up to the entry `end`.
+    pub fn new(state: &mut State, basis: Basis, end: Index, part_bytes: usize) -> Self {
+        let (after, since) = match basis {
+            Basis::Log(after) => (after, None),
+            Basis::Store(since) => (state.applied, Some(Some(since))),
+            Basis::Nothing => (state.applied, Some(None)),
+        };
+        let standing = since.map(|since| Standing {
+            since,
+            clients: state.clients.clone(),
+            regime: state.regime.clone(),
+        });
+        let pages = since.map(|since| PageCursor {
+            snapshot: state.store.snapshot(),
+            since: since.map(|position: Position| position.index),
+            page: 0,
+            entry: 0,
+            values: Vec::new(),
+        });
+
+        let sessions = since.map(|_| session_parts(&state.sessions, part_bytes));
+        let (mut tail, mut index) = (sessions.unwrap_or_default(), after.index);
+        while let Some(mut run) =
+            state.log.suffix(index, part_bytes).filter(|run| index < end && !run.entries.is_empty())
+        {
+            run.entries.truncate((end - index) as usize);
+            index = run.end().index;
+            tail.push_back(Part::Entries(run));
+        }
+        tail.push_back(Part::End);
+        let head =
+            Part::Head { pages: standing, after, committed: state.log.committed().min(index) };
+        Export { head: Some(head), pages, tail, part_bytes }
+    }
+
+    /// Adds this replica's own records, which are no part of the state that peers copy.
+    pub fn with_records(mut self, records: Records) -> Self {
+        let end = self.tail.pop_back();
+        self.tail.extend(records.into_parts(self.part_bytes).map(Part::Records).chain(end));
+        self
+    }
+
+    /// Appends the next part to `out`, or returns `false` after the last.
+    pub fn write_next(&mut self, out: &mut Vec<u8>) -> Result<bool, StoreError> {
+        if let (None, Some(pages)) = (&self.head, &mut self.pages) {
+            if pages.write_next(self.part_bytes, out)? {
+                return Ok(true);
+            }
+            self.pages = None;
+        }
+        let part = self.head.take().or_else(|| self.tail.pop_front());
+        Ok(part.map(|part| wire::encode_into(&part, out)).is_some())
+    }
+}
