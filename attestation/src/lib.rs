@@ -8,6 +8,8 @@
 //! A [`Tee`] verifies a kind of hardware's quotes against their [`Collateral`] and a [`Policy`], on
 //! any machine. A [`Machine`] also makes them.
 
+#![forbid(unsafe_code)]
+
 pub mod amd;
 mod certificate;
 mod charter;

@@ -73,6 +73,11 @@ impl Charter {
         self.earlier.iter().copied().chain([Seating { version: self.version, seats: self.seats }])
     }
 
+    /// The seats that have tickets, including those that are on their way out.
+    pub fn listed_seats(&self) -> Seats {
+        self.tickets.keys().copied().collect()
+    }
+
     /// The key that a party must sign with.
     pub fn key_of(&self, party: Party) -> Option<PublicKey> {
         match party {

@@ -12,6 +12,8 @@
 //!
 //! [`CommandLine`] also chooses the service.
 
+#![forbid(unsafe_code)]
+
 mod arguments;
 mod command_line;
 mod commands;

@@ -122,7 +122,7 @@ impl<P: Protocol> Context<'_, P> {
     }
 
     fn post(&mut self, to: Seats, message: &P::Message, waits_for_sync: bool) {
-        if !(to - self.members()).is_empty() {
+        if !to.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);
         }
         let mark = waits_for_sync.then(|| self.stage.mark(self.log));
@@ -135,7 +135,7 @@ impl<P: Protocol> Context<'_, P> {
     /// Names the peers to which this member passes [flooded](Self::flood_unsynced) messages, its own
     /// and others'. Until then it is all of them. Call it in [`start`](Protocol::start).
     pub fn set_overlay(&mut self, successors: Seats) {
-        if !(successors - self.members()).is_empty() {
+        if !successors.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);
         }
         self.stage.flood.successors = successors & self.peers();

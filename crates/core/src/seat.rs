@@ -79,6 +79,16 @@ impl Seats {
         self.0 & (1 << seat.index()) != 0
     }
 
+    /// Whether `other` holds all its seats.
+    pub fn is_subset(self, other: Seats) -> bool {
+        (self - other).is_empty()
+    }
+
+    /// Its lowest seat.
+    pub fn first(self) -> Option<Seat> {
+        self.iter().next()
+    }
+
     /// How many seats it holds.
     pub fn len(self) -> usize {
         self.0.count_ones() as usize

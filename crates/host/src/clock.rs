@@ -25,17 +25,22 @@ impl SystemClock {
 
     /// The present time.
     pub fn now(&self) -> Clock {
-        Clock {
-            monotonic: self.elapsed(),
-            unix: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
-        }
+        Clock { monotonic: self.elapsed(), unix: since_1970() }
     }
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// The wall clock, in Unix seconds.
+pub fn unix_time() -> u64 {
+    since_1970().as_secs()
 }
 
 /// Whole days after this second until a Unix time, and less than zero once that has come.
 pub fn days_left(expires_at: u64) -> i64 {
-    let today = SystemClock::start().now().unix.as_secs();
-    expires_at.cast_signed().saturating_sub_unsigned(today + 1).div_euclid(24 * 60 * 60)
+    expires_at.cast_signed().saturating_sub_unsigned(unix_time() + 1).div_euclid(24 * 60 * 60)
 }
 
 /// Gives the time at intervals.

@@ -1,5 +1,7 @@
 //! The `message` attribute. Use it through `recipe-sdk`, which documents it.
 
+#![forbid(unsafe_code)]
+
 use proc_macro::TokenStream;
 
 /// Serde's derives look for `serde` among the caller's dependencies unless they are told otherwise.

@@ -4,6 +4,8 @@
 //! requests. It trusts none of what it is given, and all that it gives back is sealed. The
 //! [`owner`] module holds the other side of a cold start, in the same style.
 
+#![forbid(unsafe_code)]
+
 mod certificates;
 mod clock;
 mod disk;

@@ -24,6 +24,8 @@
 //! cluster.assert_guarantees();
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod campaign;
 mod checks;
 mod clients;

@@ -11,6 +11,8 @@
 //! phases. A write asks only for each member's highest counter, which is at least that of its key.
 //! And a read skips the second phase if its quorum already agrees.
 
+#![forbid(unsafe_code)]
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use recipe_core::registers::{Counter, Keys, Update, Version, Write};

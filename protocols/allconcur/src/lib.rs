@@ -12,6 +12,8 @@
 //! One thing is added. A member that had a whole round could reply and die, with its own message on
 //! no other disk. So a round is applied only when a quorum has synced all of it.
 
+#![forbid(unsafe_code)]
+
 use std::collections::BTreeMap;
 
 use recipe_core::{Batch, Context, Entry, Index, Protocol, Seat, Seats};

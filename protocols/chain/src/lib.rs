@@ -12,6 +12,8 @@
 //! follows it down the chain. And the tail acknowledges to every member at once, since a client's
 //! reply comes from whichever replica it is connected to.
 
+#![forbid(unsafe_code)]
+
 use recipe_core::{Batch, Context, Entry, Index, Protocol, Seat};
 use serde::{Deserialize, Serialize};
 

@@ -8,6 +8,8 @@
 //! restarted replica never rejoins the same instance. And term 1 needs no election, because every
 //! member starts out naming the same coordinator.
 
+#![forbid(unsafe_code)]
+
 #[cfg(test)]
 mod tests;
 

@@ -53,8 +53,7 @@ impl Member {
     }
 
     fn sync(&mut self) -> Vec<Message> {
-        self.log.start_writing_all();
-        self.log.finish_write();
+        self.log.mark_all_synced();
         self.handle(Event::Synced)
     }
 

@@ -10,7 +10,7 @@ use recipe_attestation::{Collateral, Findings, Machine, Platform, Policy};
 use tracing::{info, warn};
 
 use super::schedule::Schedule;
-use super::{CollateralError, Source, fetch, read_file, unix_time};
+use super::{CollateralError, Source, UNBOUND, fetch, read_file, unix_time};
 use crate::replace_file;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -204,7 +204,6 @@ impl Upkeep {
     }
 }
 
-/// A quote that is bound to no handshake.
 fn quote(machine: &Machine) -> Result<Vec<u8>, CollateralError> {
-    Ok(machine.quote(&[0; 64])?)
+    Ok(machine.quote(&UNBOUND)?)
 }

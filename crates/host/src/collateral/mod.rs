@@ -11,14 +11,18 @@ mod source;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::SystemTime;
 
 pub use keeper::{Keeper, keep};
-use recipe_attestation::{Collateral, EvidenceError, Findings, Policy, Tee};
+use recipe_attestation::{Binding, Collateral, EvidenceError, Findings, Policy, Tee};
 pub use source::Source;
+
+pub use crate::clock::unix_time;
 
 /// Many times the size of any real quote or collateral.
 const MAX_BYTES: u64 = 1 << 20;
+
+/// No handshake's hash gives this, so a quote for it is good for nothing but a trial.
+pub(crate) const UNBOUND: Binding = [0; 64];
 
 /// Usable collateral could not be had.
 #[derive(Debug, thiserror::Error)]
@@ -49,11 +53,6 @@ pub fn fetch(
         Tee::Sgx | Tee::Tdx => examine(intel::fetch(tee, quote, source)?),
         Tee::Snp => amd::fetch(quote, source, examine),
     }
-}
-
-/// The wall clock, in Unix seconds.
-pub fn unix_time() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 /// Reads a quote's or collateral's file, and refuses one that is far too large to be either.

@@ -6,16 +6,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use recipe_attestation::{Binding, Machine, Platform, Policy};
+use recipe_attestation::{Machine, Platform, Policy};
 use serde::{Deserialize, Serialize};
 
-use crate::SystemClock;
+use crate::clock::unix_time;
+use crate::collateral::UNBOUND;
 
-/// No handshake's hash gives this, so the evidence is good for nothing else.
-const BINDING: Binding = [0; 64];
 const GLANCE: Duration = Duration::from_secs(1);
-const INTERVAL: Duration = Duration::from_secs(60);
-const INTERVAL_IF_REFUSED: Duration = Duration::from_secs(2);
+const INTERVAL_SECONDS: u64 = 60;
+const REFUSED_INTERVAL_SECONDS: u64 = 2;
 
 /// How a machine's evidence fared.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -38,18 +37,20 @@ impl SelfCheck {
     pub fn start(platform: Arc<dyn Platform>, mut policy: Policy) -> io::Result<Self> {
         let (policies, changes) = mpsc::channel();
         let latest = Arc::<Mutex<_>>::default();
-        let (outcome, clock) = (latest.clone(), SystemClock::start());
+        let outcome = latest.clone();
         std::thread::Builder::new().name("self-check".into()).spawn(move || {
             loop {
                 let collateral = || platform.machine().and_then(Machine::collateral);
-                let (checked_at, checked_with) = (clock.now().unix, collateral());
+                let (checked_at, checked_with) = (unix_time(), collateral());
                 let found = check(&*platform, &policy, checked_at);
-                let interval = if found.refusal.is_some() { INTERVAL_IF_REFUSED } else { INTERVAL };
+                let interval = if found.refusal.is_some() {
+                    REFUSED_INTERVAL_SECONDS
+                } else {
+                    INTERVAL_SECONDS
+                };
                 *outcome.lock().expect("no holder panics") = Some(found);
                 // By the date, so that a clock which jumps is noticed.
-                while clock.now().unix.abs_diff(checked_at) < interval
-                    && collateral() == checked_with
-                {
+                while unix_time().abs_diff(checked_at) < interval && collateral() == checked_with {
                     match changes.recv_timeout(GLANCE) {
                         Ok(changed) if changed != policy => {
                             policy = changed;
@@ -73,9 +74,9 @@ impl SelfCheck {
     }
 }
 
-fn check(platform: &dyn Platform, policy: &Policy, today: Duration) -> Admissibility {
-    let verify = |evidence: Vec<u8>| platform.verify(&evidence, &BINDING, policy, today.as_secs());
-    match platform.attest(&BINDING).and_then(verify) {
+fn check(platform: &dyn Platform, policy: &Policy, today: u64) -> Admissibility {
+    let verify = |evidence: Vec<u8>| platform.verify(&evidence, &UNBOUND, policy, today);
+    match platform.attest(&UNBOUND).and_then(verify) {
         Ok(appraisal) => Admissibility {
             refusal: None,
             measurement: appraisal.measurement.map(|measurement| measurement.to_string()),

@@ -15,9 +15,8 @@ impl Links {
         Edition { version: self.charter().version, is_announced: self.greeter.is_announced }
     }
 
-    /// The seats that have tickets, including those that are on their way out.
     pub fn listed_seats(&self) -> Seats {
-        self.charter().tickets.keys().copied().collect()
+        self.charter().listed_seats()
     }
 
     /// Takes on a charter unless ours is later, and drops the links that it does not admit.
@@ -31,7 +30,6 @@ impl Links {
         self.greeter.is_announced = is_announced;
         let admission = &self.greeter.admission;
         let new = admission.charter();
-        self.is_charter_new |= *new != old;
         self.charter_changes += u64::from(*new != old);
         self.is_superseded |= self.has_met_anyone
             && admission.party() != Party::Owner
@@ -68,6 +66,7 @@ impl Links {
 
     /// The charter, if it has changed since the last call.
     pub fn poll_charter(&mut self) -> Option<SignedCharter> {
-        std::mem::take(&mut self.is_charter_new).then(|| self.admission().signed_charter().clone())
+        let polled = std::mem::replace(&mut self.changes_polled, self.charter_changes);
+        (polled != self.charter_changes).then(|| self.admission().signed_charter().clone())
     }
 }

@@ -58,10 +58,10 @@ pub(crate) struct Links {
     has_met_anyone: bool,
     /// Whether this incarnation has to end, because a rotation did not spare it.
     pub is_superseded: bool,
-    /// Whether the host has yet to be given the charter.
-    is_charter_new: bool,
     /// How often the charter has changed.
     pub charter_changes: u64,
+    /// How many of those changes the host has been given.
+    changes_polled: u64,
     /// Each party's latest refusal, so that it is logged once.
     pub refusals: BTreeMap<Party, AdmissionError>,
 }
@@ -84,8 +84,8 @@ impl Links {
             pieces: Pieces::new(frame_bytes),
             has_met_anyone: false,
             is_superseded: false,
-            is_charter_new: false,
             charter_changes: 0,
+            changes_polled: 0,
             refusals: BTreeMap::new(),
         })
     }
@@ -238,10 +238,7 @@ impl Links {
                 self.note_refusal(Party::Seat(seat), error, counters);
             }
         }
-        for link in self.all() {
-            counters.retransmissions += link.retransmit(now);
-            link.flush(now, true);
-        }
+        self.send_due(now, true, counters);
     }
 
     fn shed_frames(&mut self) {
@@ -250,9 +247,13 @@ impl Links {
     }
 
     pub fn flush(&mut self, now: Duration, counters: &mut Counters) {
+        self.send_due(now, false, counters);
+    }
+
+    fn send_due(&mut self, now: Duration, on_tick: bool, counters: &mut Counters) {
         for link in self.all() {
             counters.retransmissions += link.retransmit(now);
-            link.flush(now, false);
+            link.flush(now, on_tick);
         }
     }
 

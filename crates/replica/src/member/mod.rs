@@ -130,15 +130,11 @@ impl Member {
 
     /// Starts the disk's work. Returns whether that has already synced something.
     fn persist(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
-        let log = &mut self.state.log;
-        match &mut self.journal {
-            Some(journal) => journal.step(&mut self.state, &mut env.counters)?,
-            None if !log.is_all_synced() => {
-                log.mark_all_synced();
-                self.note_synced();
-                return Ok(true);
-            }
-            None => {}
+        if let Some(journal) = &mut self.journal {
+            journal.step(&mut self.state, &mut env.counters)?;
+        } else if env.sync_in_memory(&mut self.state.log) {
+            self.note_synced();
+            return Ok(true);
         }
         Ok(false)
     }
@@ -201,14 +197,16 @@ impl Member {
         self.must_steer = true;
     }
 
-    /// A voter that has caught up but is kept out of the view still serves its clients: it hands its
-    /// batches to a member, and meets them again among the entries that it fetches.
+    /// Whether this is a voter that has caught up, and that the view leaves inactive.
+    fn is_kept_out(&self, env: &Surroundings) -> bool {
+        self.views.voter().is_some() && !self.views.is_active() && env.now < self.ready_until
+    }
+
+    /// A voter that is kept out still serves its clients: it hands its batches to a member, and meets
+    /// them again among the entries that it fetches.
     fn relay(&mut self, env: &mut Surroundings) -> Option<()> {
-        let is_kept_out = self.views.voter().is_some()
-            && !self.views.is_active()
-            && !self.views.is_stopped()
-            && self.views.own().condition.is_ready;
-        let view = self.views.view().filter(|_| is_kept_out && self.is_in_open_view())?.id;
+        let relays = self.is_kept_out(env) && !self.views.is_stopped() && self.is_in_open_view();
+        let view = self.views.view().filter(|_| relays)?.id;
         let link = env.links.seat(self.views.relay(self.requests.retries)?)?;
         self.requests.forgo_lease();
         while link.bulk_backlog_bytes() < env.limits.message_bytes {

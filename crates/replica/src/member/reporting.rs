@@ -41,8 +41,9 @@ impl Member {
             }
             // The member that it relays through does not time those requests.
             None => {
-                let relays = self.views.voter().is_some() && !self.protocol.registers();
-                relays && env.now < self.ready_until && self.requests.is_stalled(env.now)
+                self.is_kept_out(env)
+                    && !self.protocol.registers()
+                    && self.requests.is_stalled(env.now)
             }
         };
         self.has_voted |= opening.is_some() && self.views.voter().is_some();
@@ -63,7 +64,7 @@ impl Member {
             settled: self.state.regime.seated,
             sealed_under: match &self.journal {
                 Some(journal) if journal.has_former_key() => 0,
-                _ => env.rotation,
+                _ => env.rotation().unwrap_or(0),
             },
         }
     }

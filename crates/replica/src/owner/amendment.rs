@@ -105,22 +105,18 @@ impl Steward {
     pub fn amend(&mut self, amendment: Amendment) -> Result<Amended, AmendmentError> {
         let (view, serving) = self.serving()?;
         let (old, mut charter) = (self.links.charter(), self.next_charter());
-        let in_use: Seats = charter.tickets.keys().copied().collect();
         let existing = |seats: Seats| {
-            seats
-                .iter()
-                .find(|&seat| !old.seats.contains(seat))
-                .map_or(Ok(()), |seat| Err(AmendmentError::NoSuchSeat(seat)))
+            (seats - old.seats).first().map_or(Ok(()), |seat| Err(AmendmentError::NoSuchSeat(seat)))
         };
         let is_majority =
             |serving: Seats, seats: Seats| (serving & seats).len() >= quorum(seats.len());
 
         let (ticketed, keeps_quorum) = match amendment {
             Amendment::Add(seats) => {
-                if let Some(seat) = seats.iter().find(|&seat| in_use.contains(seat)) {
+                if let Some(seat) = (seats & charter.listed_seats()).first() {
                     return Err(AmendmentError::SeatTaken(seat));
                 }
-                charter.seats.extend(seats.iter());
+                charter.seats = old.seats | seats;
                 (seats, true)
             }
             Amendment::Remove(seats) => {

@@ -64,7 +64,7 @@ impl OwnerKeys {
     }
 
     /// Whether these are the keys that `charter` is signed with.
-    pub fn signs(&self, charter: &Charter) -> bool {
+    pub(super) fn signs(&self, charter: &Charter) -> bool {
         self.signing.public() == charter.owner
     }
 
@@ -105,19 +105,22 @@ impl OwnerKeys {
         Ok(Entrusted { rotation, secrets })
     }
 
-    /// Seals a backup of the cluster of `charter`, and opens those from then on.
+    /// Seals a backup of the cluster of `charter`.
     pub(super) fn backup_vault(&self, charter: &Charter) -> Vault {
-        let rotation = charter.rotation().number;
-        let later = self.storage(rotation + 1..=rotation + UNSEEN_ROTATIONS).collect();
-        Vault { cluster: charter.cluster, secret: self.storage_at(rotation), former: later }
+        let secret = self.storage_at(charter.rotation().number);
+        Vault { cluster: charter.cluster, secret, former: Vec::new() }
     }
 
-    /// Also opens earlier ones.
-    pub(super) fn archive_vault(&self, charter: &Charter) -> Vault {
-        let mut vault = self.backup_vault(charter);
-        vault.former.extend(self.storage(0..charter.rotation().number));
-        vault.former.extend(self.retired_storage.iter().cloned());
-        vault
+    /// Opens the backups from the time of `charter` on.
+    pub(super) fn restore_vault(&self, charter: &Charter) -> Vault {
+        let rotation = charter.rotation().number;
+        let later = self.storage(rotation + 1..=rotation + UNSEEN_ROTATIONS).collect();
+        Vault { former: later, ..self.backup_vault(charter) }
+    }
+
+    /// What opens earlier ones.
+    pub(super) fn retired_secrets(&self, charter: &Charter) -> impl Iterator<Item = Secret> {
+        self.storage(0..charter.rotation().number).chain(self.retired_storage.iter().cloned())
     }
 
     /// What clients should trust, in PEM: the replicas' authority under `charter`, and the one that

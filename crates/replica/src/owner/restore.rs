@@ -25,8 +25,11 @@ impl Provenance {
         charter: &Charter,
         start: &[u8],
     ) -> Result<Option<Self>, BackupError> {
-        let vaults = [(keys.backup_vault(charter), false), (keys.archive_vault(charter), true)];
-        for (vault, has_retired_key) in vaults {
+        let mut vault = keys.restore_vault(charter);
+        for has_retired_key in [false, true] {
+            if has_retired_key {
+                vault.former = keys.retired_secrets(charter).collect();
+            }
             let mut reader = FileReader::new(BACKUP);
             reader.feed(start, false);
             let Some((_, head)) = reader.next_record(&vault).map_err(explain)? else { continue };
@@ -70,11 +73,10 @@ impl Restorer {
         }
         let [ours, theirs] = [&cluster.keys, keys].map(|keys| wire::encode(&keys.secrets.pages));
         assert!(ours == theirs, "the backup's pages would be divided by another secret");
-        let old = if trusts_retired_keys {
-            keys.archive_vault(charter)
-        } else {
-            keys.backup_vault(charter)
-        };
+        let mut old = keys.restore_vault(charter);
+        if trusts_retired_keys {
+            old.former.extend(keys.retired_secrets(charter));
+        }
         let writer = FileWriter::new(
             Self::FILE,
             &cluster.keys.secrets.vault(cluster.charter.charter().cluster),

@@ -19,12 +19,15 @@ const ASKING_INTERVAL: Duration = Duration::from_millis(100);
 impl Replica {
     /// What a replica says for as long as it cannot report.
     pub(super) fn starting(&self) -> Control {
-        Control::Starting { edition: self.env.links.edition(), needs_secrets: self.held.is_none() }
+        Control::Starting {
+            edition: self.env.links.edition(),
+            needs_secrets: self.env.held.is_none(),
+        }
     }
 
     /// Keeps saying that it is starting, or that it lacks the secrets of the charter's rotation.
     pub(super) fn keep_asking(&mut self) {
-        let (links, held) = (&self.env.links, self.held.as_ref().map(|held| held.rotation));
+        let (links, held) = (&self.env.links, self.env.rotation());
         let message = match self.member() {
             _ if self.env.now < self.ask_at => return,
             None => self.starting(),
@@ -42,41 +45,51 @@ impl Replica {
     }
 
     pub(super) fn give_secrets(&mut self, to: Peer) {
-        if let (Party::Seat(_), Some(held)) = (to.party, &self.held) {
+        if let (Party::Seat(_), Some(held)) = (to.party, &self.env.held) {
             self.env.links.reply(to, &Control::Secrets(Box::new(held.clone())));
         }
     }
 
-    /// In an open view a seat can fetch what its disk lacks. Old secrets would from then on only let
-    /// whoever stole them forge a disk for a replica that restarts. While a rotation is under way,
-    /// though, a majority of disks may need them.
+    /// Former secrets only let whoever stole them forge a disk for a replica that restarts. They are
+    /// needed while a rotation is under way, and under a new owner's key until a view is open, in
+    /// which a seat can fetch what its disk lacks.
+    fn needs_former_secrets(&self) -> bool {
+        let rotation = self.env.links.charter().rotation();
+        rotation.is_under_way()
+            || rotation.number == 0 && !self.member().is_some_and(Member::is_in_open_view)
+    }
+
     pub(super) fn forget_former_secrets(&mut self) {
-        let is_rotating = self.env.links.charter().rotation().is_under_way();
-        if !is_rotating && self.member().is_some_and(Member::is_in_open_view) {
-            self.held.iter_mut().for_each(|held| held.secrets.former_storage.clear());
+        if !self.needs_former_secrets() {
+            self.env.held.iter_mut().for_each(|held| held.secrets.former_storage.clear());
         }
     }
 
-    pub(super) fn take_secrets(&mut self, mut offered: Entrusted) -> Result<(), Failure> {
+    pub(super) fn take_secrets(&mut self, offered: Entrusted) -> Result<(), Failure> {
         let (charter, env) = (self.env.links.charter().clone(), &mut self.env);
-        let rotation = charter.rotation();
         // With a lagging peer's, a sound disk would pass for a damaged one.
-        let is_wanted = offered.rotation == rotation.number
-            && self.held.as_ref().is_none_or(|held| held.rotation < offered.rotation);
+        let is_wanted = offered.rotation == charter.rotation().number
+            && env.rotation() < Some(offered.rotation);
         if !is_wanted || !matches!(self.stage, Some(Stage::Unadmitted { .. } | Stage::Member(_))) {
             return Ok(());
         }
-        if rotation.number > 0 && !rotation.is_under_way() {
-            offered.secrets.former_storage.clear();
-        }
         env.front.entrust(&offered.secrets, &charter, &mut env.entropy)?;
-        env.rotation = offered.rotation;
-        let (vault, pages) =
-            (offered.secrets.vault(charter.cluster), offered.secrets.pages.clone());
-        self.held = Some(offered);
+        env.held = Some(offered);
+        self.forget_former_secrets();
+        self.unlock_data();
+        Ok(())
+    }
+
+    /// Starts to read the disk with the secrets that are held, or to seal it afresh under them.
+    fn unlock_data(&mut self) {
+        let env = &mut self.env;
+        let (Some(Entrusted { secrets, .. }), charter) = (&env.held, env.links.charter()) else {
+            return;
+        };
+        let vault = secrets.vault(charter.cluster);
         match self.stage.take() {
             Some(Stage::Unadmitted { arena, service }) => {
-                let store = Store::new(arena, &pages, &mut env.entropy);
+                let store = Store::new(arena, &secrets.pages, &mut env.entropy);
                 let state = State::new(store, service, env.limits.kept_reply_bytes);
                 if charter.durability == Durability::Memory {
                     self.become_member(state, None);
@@ -93,7 +106,6 @@ impl Replica {
                 self.stage = stage;
             }
         }
-        Ok(())
     }
 
     pub(super) fn finish_recovery(&mut self) {

@@ -18,7 +18,6 @@ use crate::front::Front;
 use crate::journal::Recovery;
 use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
-use crate::secrets::Entrusted;
 use crate::state::service_versions;
 use crate::surroundings::Surroundings;
 use crate::wire::Control;
@@ -79,7 +78,6 @@ pub struct Replica {
     protocol: ProtocolKind,
     timer: Timer,
     env: Surroundings,
-    held: Option<Entrusted>,
     /// `None` only in passing, between two stages.
     stage: Option<Stage>,
     disk_request: Option<DiskRequest>,
@@ -132,9 +130,8 @@ impl Replica {
                 counters,
                 trusted_clock,
                 promise: None,
-                rotation: 0,
+                held: None,
             },
-            held: None,
             stage: Some(Stage::Unadmitted { arena, service }),
             disk_request: None,
             ask_at: now,

@@ -6,7 +6,6 @@ mod way;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use recipe_attestation::Durability;
 use recipe_core::log::Log;
 use recipe_core::runtime::{Cast, Event, Instance, tag};
 use recipe_core::{Batch, ProtocolKind, Seat, Seats, Slot, ViewId, quorum};
@@ -164,10 +163,7 @@ impl Session {
 
     fn tell_synced(&mut self, log: &mut Log, env: &Surroundings) {
         // With no disk to wait for, acknowledgements leave in the same round.
-        if env.links.charter().durability == Durability::Memory && !log.is_all_synced() {
-            log.mark_all_synced();
-            self.has_synced = true;
-        }
+        self.has_synced |= env.sync_in_memory(log);
         if std::mem::take(&mut self.has_synced) {
             self.instance.handle(Event::Synced, log);
         }
