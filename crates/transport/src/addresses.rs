@@ -26,6 +26,11 @@ impl AddressBook {
         self.current.get(&seat)
     }
 
+    #[cfg(feature = "dpdk")]
+    pub fn iter(&self) -> impl Iterator<Item = (Seat, &Address)> {
+        self.current.iter().map(|(&seat, address)| (seat, address))
+    }
+
     /// Takes on an update, if there is one, and returns the seats that it gives a new address.
     pub fn take_moved(&mut self) -> Option<Seats> {
         if !self.updates.has_changed().unwrap_or(false) {

@@ -1,6 +1,5 @@
 //! Serving the status.
 
-use std::collections::VecDeque;
 use std::error::Error;
 use std::future::poll_fn;
 use std::task::{Context, Poll};
@@ -14,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use recipe_transport::net::Listener;
+use recipe_transport::net::{Listener, Origin, Stream};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -63,17 +62,18 @@ impl Drop for Endpoint {
 }
 
 async fn accept(mut listener: Listener, sources: Sources) {
-    let mut connections = VecDeque::<JoinHandle<()>>::new();
+    let mut connections = Vec::<(Origin, JoinHandle<()>)>::new();
     loop {
         let stream = poll_fn(|cx| listener.poll_accept(cx)).await;
-        connections.retain(|connection| !connection.is_finished());
-        // The oldest makes room, so that silent connections cannot lock operators out.
-        if connections.len() >= MAX_CONNECTIONS
-            && let Some(oldest) = connections.pop_front()
+        connections.retain(|(_, connection)| !connection.is_finished());
+        // One of a crowd makes room, so that it cannot lock out operators or fail a health check.
+        let origins: Vec<_> = connections.iter().map(|&(origin, _)| origin).collect();
+        if origins.len() >= MAX_CONNECTIONS
+            && let Some(place) = Origin::to_evict(&origins)
         {
-            oldest.abort();
+            connections.remove(place).1.abort();
         }
-        connections.push_back(tokio::spawn(serve(stream, sources.clone())));
+        connections.push((stream.origin(), tokio::spawn(serve(stream, sources.clone()))));
         // Lets the newcomer be served before a queue of others can evict it.
         tokio::task::yield_now().await;
     }
@@ -114,4 +114,32 @@ async fn respond(
         _ => (StatusCode::OK, "text/plain", state),
     };
     Ok(response.status(code).header(CONTENT_TYPE, kind).body(body.into())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpSocket;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_crowd_evicts_its_own_connections_and_not_an_older_one_from_elsewhere() {
+        let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = listener.local_address().unwrap();
+        let _endpoint = Endpoint::start(listener, Latencies::new());
+        let mut operator = TcpStream::connect(address).await.unwrap();
+        let mut crowd = Vec::new();
+        for _ in 0..2 * MAX_CONNECTIONS {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+            crowd.push(socket.connect(address).await.unwrap());
+        }
+        let _evicted = crowd[MAX_CONNECTIONS].read_to_end(&mut Vec::new()).await;
+
+        let mut answer = String::new();
+        operator.write_all(b"GET /nothing HTTP/1.1\r\n\r\n").await.unwrap();
+        operator.read_to_string(&mut answer).await.unwrap();
+        assert!(answer.starts_with("HTTP/1.1 404"), "{answer}");
+    }
 }

@@ -24,6 +24,8 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
 const HELLOS_PER_ROUTE: u32 = 4;
 const ROUTES_PER_TICK: usize = 256;
 const ANSWERED_PER_PARTY: usize = 8;
+/// Past so many queued frames, a run of input from one route draws only one rebuff.
+pub(super) const CROWDED_FRAMES: usize = 1024;
 
 /// `step` comes first, so that no greeting starts like a sealed frame.
 #[derive(Serialize, Deserialize)]
@@ -154,7 +156,15 @@ impl Greeter {
     }
 
     pub fn disown(&mut self, route: Route, to: Party, link: u64) {
-        self.send(route, to, link, Step::Unknown);
+        self.rebuff(route, to, link, Step::Unknown);
+    }
+
+    /// Sends a reply that anyone can draw. Those must not fill the queue that answers need too.
+    fn rebuff(&mut self, route: Route, to: Party, link: u64, step: Step) {
+        let is_repeat = self.frames.back().is_some_and(|&(last, _)| last == route);
+        if !is_repeat || self.frames.len() < CROWDED_FRAMES {
+            self.send(route, to, link, step);
+        }
     }
 
     pub fn tick(&mut self, now: Duration) {
@@ -256,7 +266,7 @@ impl Greeter {
         } else if let Some(cookie) =
             self.rations.cookie(from, &mut self.entropy).filter(|&it| Some(it) != terms.cookie)
         {
-            self.send(route, from, link, Step::Retry(cookie));
+            self.rebuff(route, from, link, Step::Retry(cookie));
         } else if self.may_look_at(route) && self.rations.has(from, now) {
             let (half, payload) = self.half(link, from);
             let context = wire::encode(&(link, terms));

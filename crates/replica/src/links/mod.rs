@@ -6,6 +6,7 @@ mod lane;
 mod link;
 mod pieces;
 mod ration;
+mod refusals;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ use self::greeting::{Greeter, Greeting, Meeting, Terms};
 pub(crate) use self::lane::Outbox;
 pub(crate) use self::link::Link;
 use self::pieces::Pieces;
+use self::refusals::LoggedRefusals;
 pub(crate) use crate::wire::Edition;
 use crate::wire::{self, Control};
 use crate::{Counters, Limits, SetupError};
@@ -62,8 +64,9 @@ pub(crate) struct Links {
     pub charter_changes: u64,
     /// How many of those changes the host has been given.
     changes_polled: u64,
-    /// Each party's latest refusal, so that it is logged once.
+    /// Each party's latest refusal.
     pub refusals: BTreeMap<Party, AdmissionError>,
+    logged: LoggedRefusals,
 }
 
 impl Links {
@@ -87,6 +90,7 @@ impl Links {
             charter_changes: 0,
             changes_polled: 0,
             refusals: BTreeMap::new(),
+            logged: LoggedRefusals::default(),
         })
     }
 
@@ -186,17 +190,24 @@ impl Links {
         match self.greeter.handle(greeting, route, has, now) {
             Ok(meeting) => Ok(meeting.and_then(|meeting| self.add(meeting)).map(Arrival::Link)),
             Err(error) => {
-                self.note_refusal(party, error, counters);
+                self.note_refusal(party, error, now, counters);
                 Ok(None)
             }
         }
     }
 
-    fn note_refusal(&mut self, party: Party, error: AdmissionError, counters: &mut Counters) {
+    fn note_refusal(
+        &mut self,
+        party: Party,
+        error: AdmissionError,
+        now: Duration,
+        counters: &mut Counters,
+    ) {
         counters.refused_handshakes += 1;
-        if self.refusals.insert(party, error.clone()).as_ref() != Some(&error) {
+        if self.logged.note(party, &error, now) {
             tracing::warn!("refused a handshake with what claims to be {party}: {error}");
         }
+        self.refusals.insert(party, error);
     }
 
     /// The peer's charter is taken on before the link is used, so no host can keep a change of
@@ -219,6 +230,7 @@ impl Links {
             self.links.remove(place);
         }
         self.refusals.remove(&peer.party);
+        self.logged.forget(peer.party);
         link.enter_view(self.view);
         self.links.push(link);
         Some(peer)
@@ -235,7 +247,7 @@ impl Links {
             if self.seat(seat).is_none()
                 && let Err(error) = self.greeter.greet(seat, Terms::default(), now)
             {
-                self.note_refusal(Party::Seat(seat), error, counters);
+                self.note_refusal(Party::Seat(seat), error, now, counters);
             }
         }
         self.send_due(now, true, counters);

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use recipe_attestation::{Appraisal, Binding, EvidenceError, Platform, Policy, Software};
+use recipe_core::shield::{Channel, Sender};
 
 use super::*;
 use crate::owner::Founding;
@@ -37,6 +38,22 @@ fn a_flood_of_hellos_costs_little_and_keeps_nobody_out() {
     assert!((1..10).contains(&counters.refused_handshakes) && two.poll_frame().is_none());
     two.handle_frame(Route::Return(2), &hello(&mut one), Duration::ZERO, counters);
     assert_eq!(two.poll_frame().map(|(route, _)| route), Some(Route::Return(2)));
+}
+
+#[test]
+fn a_flood_of_frames_on_unknown_links_crowds_out_no_answer() {
+    let [mut one, mut two, _] = parties();
+    let (now, counters) = (Duration::ZERO, &mut Counters::default());
+    let channel = Channel { link: 7, from: 1, to: 2, lane: 0 };
+    let junk = Sender::new(channel, &mut Entropy::from_system()).0.shield(b"");
+    for route in (1..=64).map(Route::Return) {
+        (0..400).for_each(|_| _ = two.handle_frame(route, &junk, now, counters));
+    }
+    two.handle_frame(Route::Return(65), &hello(&mut one), now, counters);
+    two.handle_frame(Route::Return(66), &junk, now, counters);
+    let routes: Vec<_> = std::iter::from_fn(|| Some(two.poll_frame()?.0)).collect();
+    assert!(routes.ends_with(&[64, 65, 66].map(Route::Return)));
+    assert!(routes.len() <= greeting::CROWDED_FRAMES + 66);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod location;
 mod neighbours;
 mod packet;
 mod settings;
+mod strangers;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -18,15 +19,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use recipe_core::Seat;
-use recipe_core::shield::OVERHEAD_BYTES;
+use recipe_core::shield::{Header, OVERHEAD_BYTES};
 use recipe_core::transport::{Dropped, Route, Transport};
+use recipe_core::{Seat, Seats};
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep};
 
 use self::device::Port;
 use self::location::Location;
 pub use self::settings::{Device, Gateway, Settings};
+use self::strangers::Strangers;
 use self::wire::Wire;
 use crate::addresses::{AddressBook, Addresses};
 use crate::junk::is_sendable;
@@ -49,7 +51,10 @@ pub struct DpdkTransport {
     /// make us claim another machine's address.
     unclaimed: Option<Location>,
     addresses: AddressBook,
-    dialled: BTreeMap<Seat, Location>,
+    /// Where each seat is, or was when it was last listed.
+    locations: BTreeMap<Seat, Location>,
+    dialled: Seats,
+    strangers: Strangers,
     now: Instant,
     spin: Spin,
     nap: Pin<Box<Sleep>>,
@@ -75,12 +80,15 @@ impl DpdkTransport {
             let problem = format!("DPDK cannot use {}; give the seat an IPv4 address", own.host);
             return Err(io::Error::other(problem));
         }
+        let addresses = AddressBook::new(addresses);
         let mut transport = DpdkTransport {
             wire: Wire::new(Port::open(settings)?, settings),
             max_frame_bytes: LEAST_FRAME_BYTES.next_multiple_of(packet::piece_bytes(mtu)),
             unclaimed: Some(Location::new(own)),
-            addresses: AddressBook::new(addresses),
-            dialled: BTreeMap::new(),
+            locations: addresses.iter().map(|(seat, it)| (seat, Location::new(it))).collect(),
+            addresses,
+            dialled: Seats::default(),
+            strangers: Strangers::new(Instant::now()),
             now: Instant::now(),
             spin: Spin::new(settings.spin),
             nap: Box::pin(sleep(NAP)),
@@ -96,17 +104,17 @@ impl DpdkTransport {
             self.unclaimed = None;
         }
         if let Some(moved) = self.addresses.take_moved() {
-            self.dialled.retain(|&seat, _| !moved.contains(seat));
+            self.dialled = self.dialled - moved;
+            let moved = self.addresses.iter().filter(|&(seat, _)| moved.contains(seat));
+            self.locations.extend(moved.map(|(seat, address)| (seat, Location::new(address))));
         }
     }
 
     fn locate(&mut self, route: Route) -> Option<SocketAddrV4> {
         match route {
             Route::Seat(seat) => {
-                if !self.dialled.contains_key(&seat) {
-                    self.dialled.insert(seat, Location::new(self.addresses.get(seat)?));
-                }
-                self.dialled[&seat].get()
+                self.dialled.insert(seat);
+                self.locations.get(&seat)?.get()
             }
             Route::Return(number) => {
                 Some(SocketAddrV4::new(((number >> 16) as u32).into(), number as u16))
@@ -116,11 +124,8 @@ impl DpdkTransport {
 }
 
 /// A return route spells out the address, so strangers cost no state.
-fn route_to(address: SocketAddrV4, dialled: &BTreeMap<Seat, Location>) -> Route {
-    match dialled.iter().find(|(_, location)| location.get() == Some(address)) {
-        Some((&seat, _)) => Route::Seat(seat),
-        None => Route::Return(u64::from(address.ip().to_bits()) << 16 | u64::from(address.port())),
-    }
+fn return_route(address: SocketAddrV4) -> Route {
+    Route::Return(u64::from(address.ip().to_bits()) << 16 | u64::from(address.port()))
 }
 
 impl Transport for DpdkTransport {
@@ -135,7 +140,23 @@ impl Transport for DpdkTransport {
     ) -> Poll<()> {
         (self.now, self.sleeper) = (Instant::now(), None);
         self.follow_addresses();
-        let intake = self.wire.receive(|from, frame| deliver(route_to(from, &self.dialled), frame));
+        let mut unheard = 0;
+        let intake = self.wire.receive(|from, frame| {
+            let here = self.locations.iter().filter(|(_, location)| location.get() == Some(from));
+            let seats: Seats = here.map(|(&seat, _)| seat).collect();
+            if seats.is_empty()
+                && Header::peek(frame).is_none()
+                && !self.strangers.may_hear(from, self.now)
+            {
+                unheard += 1;
+            } else {
+                deliver(
+                    (seats & self.dialled).first().map_or(return_route(from), Route::Seat),
+                    frame,
+                );
+            }
+        });
+        self.wire.dropped.foreign += unheard;
         if intake.had_pieces {
             self.spin.note_traffic();
         }

@@ -2,6 +2,7 @@
 
 mod address;
 mod listener;
+mod origin;
 mod ready;
 mod socket;
 mod socket_set;
@@ -9,6 +10,7 @@ mod stream;
 
 pub use address::Address;
 pub use listener::Listener;
+pub use origin::Origin;
 pub use socket::Socket;
 pub use socket_set::SocketSet;
 pub use stream::Stream;

@@ -7,6 +7,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use super::Origin;
+
 /// A reliable stream of bytes in each direction.
 ///
 /// Unlike tokio's traits, it wakes the task after a call that was `Ready` too, once there is more
@@ -14,6 +16,11 @@ use tokio::net::TcpStream;
 pub trait Stream {
     /// Called before its first use.
     fn prepare(&self) {}
+
+    /// Where its other end is.
+    fn origin(&self) -> Origin {
+        Origin::default()
+    }
 
     /// Reads what has arrived. No bytes means that the other side has finished sending, and
     /// the error `FileTooLarge` that it sent a longer message than the network allows.
@@ -27,6 +34,10 @@ impl Stream for TcpStream {
     fn prepare(&self) {
         // Output is batched already. This fails only on a dead socket, which the first read finds.
         let _ = self.set_nodelay(true);
+    }
+
+    fn origin(&self) -> Origin {
+        self.peer_addr().map(|address| address.ip().into()).unwrap_or_default()
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {

@@ -3,12 +3,13 @@
 mod connection;
 mod dial;
 mod framing;
+mod standing;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use recipe_core::Seat;
 use recipe_core::transport::{Dropped, Route, Transport};
@@ -17,12 +18,11 @@ use tokio::sync::watch;
 use self::connection::Connection;
 use self::dial::{Dial, RETRY_DELAY};
 use self::framing::{MAX_FRAME_BYTES, PREAMBLE};
+use self::standing::{READ_BYTES, Standing};
 use crate::addresses::{AddressBook, Addresses};
 use crate::junk::is_sendable;
 use crate::net::{Address, Socket, SocketSet, Stream};
 
-const MAX_UNSENT_BYTES: usize = 16 * 1024 * 1024;
-const READ_BYTES: usize = 256 * 1024;
 /// Well under the bound on connections, so that a newcomer is read before a flood can evict it.
 const ACCEPTS_PER_POLL: usize = 8;
 
@@ -49,6 +49,7 @@ pub struct StreamTransport<N: Network> {
     sockets: SocketSet<Route, Connection, N::Stream>,
     dials: BTreeMap<Seat, Dial<N>>,
     accepted_ever: u64,
+    sent_ever: u64,
     to_flush: Vec<Route>,
     read_buffer: Box<[u8]>,
     dropped: Dropped,
@@ -57,8 +58,8 @@ pub struct StreamTransport<N: Network> {
 }
 
 impl<N: Network> StreamTransport<N> {
-    /// The most accepted connections that it keeps. One more evicts the one that looks least like
-    /// a peer.
+    /// The most accepted connections that it keeps. One more evicts a stranger's, and never the
+    /// one by which a seat was last sent a sealed frame.
     pub const MAX_ACCEPTED: usize = 64;
 
     /// A transport that dials seats at `addresses`, and is reached through `listener` if it has one.
@@ -75,6 +76,7 @@ impl<N: Network> StreamTransport<N> {
             sockets: SocketSet::default(),
             dials: BTreeMap::new(),
             accepted_ever: 0,
+            sent_ever: 0,
             to_flush: Vec::new(),
             read_buffer: vec![0; READ_BYTES].into(),
             dropped: Dropped::default(),
@@ -104,13 +106,10 @@ impl<N: Network> StreamTransport<N> {
     }
 
     fn make_room(&mut self) {
-        let now = Instant::now();
-        let accepted = || {
-            let states = self.sockets.states();
-            states.filter(|(route, _)| matches!(route, Route::Return(_)))
-        };
-        if accepted().count() >= Self::MAX_ACCEPTED
-            && let Some((route, _)) = accepted().min_by_key(|(_, state)| state.standing(now))
+        let states = self.sockets.states().filter(|(route, _)| matches!(route, Route::Return(_)));
+        let accepted: Vec<_> = states.map(|(route, state)| (route, &state.standing)).collect();
+        if accepted.len() >= Self::MAX_ACCEPTED
+            && let Some(route) = standing::to_evict(accepted)
         {
             self.close(route, &io::Error::other("too many connections"));
         }
@@ -137,7 +136,8 @@ impl<N: Network> StreamTransport<N> {
 
     fn open(&mut self, route: Route, stream: N::Stream) -> &mut Socket<Connection, N::Stream> {
         tracing::debug!(?route, "peer connection opened");
-        let socket = self.sockets.insert(route, stream, Connection::new());
+        let connection = Connection::new(Standing::new(route, stream.origin()));
+        let socket = self.sockets.insert(route, stream, connection);
         socket.output().extend_from_slice(PREAMBLE);
         socket
     }
@@ -188,8 +188,9 @@ impl<N: Network> Transport for StreamTransport<N> {
             return;
         }
         if let Some(socket) = self.sockets.get_mut(to) {
-            socket.state.answered = true;
-            if socket.unsent_bytes() + frame.len() <= MAX_UNSENT_BYTES {
+            self.sent_ever += 1;
+            socket.state.standing.note_sent(self.sent_ever, frame);
+            if socket.unsent_bytes() + frame.len() <= socket.state.standing.unsent_bytes() {
                 framing::encode(frame, socket.output());
                 list_for_flush(&mut self.to_flush, to, socket);
             } else {

@@ -82,6 +82,28 @@ fn it_talks_with_the_kernels_own_udp_and_counts_the_junk_that_comes_from_there()
 }
 
 #[test]
+fn of_a_crowd_of_addresses_few_are_heard_at_a_time_and_a_seat_always_is() {
+    on_switch(async |switch| {
+        shell("ip address add 192.0.2.9/24 dev switch; ip address add 192.0.2.2/24 dev switch");
+        let mut one = switch.end(1);
+        let send = async |from: (&str, u16), number, frame: &[u8]| {
+            let (socket, payload) =
+                (UdpSocket::bind(from).await.unwrap(), piece(number, 4, 0, frame));
+            socket.send_to(&payload, ("192.0.2.1", PORT)).await.unwrap();
+        };
+        // Once this is through, ARP has been answered.
+        send(("192.0.2.2", PORT), 0, b"open").await;
+        one.receive(b"open").await;
+        for number in 1..=100 {
+            send(("192.0.2.9", PORT + number), number.into(), b"junk").await;
+        }
+        send(("192.0.2.2", PORT), 101, b"seat").await;
+        one.receive(b"seat").await;
+        assert!((16..100).contains(&one.inbox.len()), "{}", one.inbox.len());
+    });
+}
+
+#[test]
 fn names_may_resolve_late_and_change() {
     on_switch(async |switch| {
         shell(

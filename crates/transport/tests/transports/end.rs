@@ -4,8 +4,9 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use recipe_core::Seat;
+use recipe_core::shield::{Channel, Sender};
 use recipe_core::transport::{Route, Transport};
+use recipe_core::{Entropy, Seat};
 use tokio::time::sleep;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -90,6 +91,11 @@ pub fn seat(number: u8) -> Seat {
 
 pub fn to(number: u8) -> Route {
     Route::Seat(seat(number))
+}
+
+pub fn sealed(from: u8, to: u8) -> Vec<u8> {
+    let channel = Channel { link: 1, from, to, lane: 0 };
+    Sender::new(channel, &mut Entropy::from_system()).0.shield(b"payload")
 }
 
 pub fn block_on(test: impl Future<Output = ()>) {

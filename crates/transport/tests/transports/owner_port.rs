@@ -1,19 +1,12 @@
 //! The owner's port, beside another transport. TCP stands in for that one.
 
-use recipe_core::Entropy;
-use recipe_core::shield::{Channel, Sender};
 use recipe_transport::{TcpTransport, WithOwnerPort};
 
-use crate::end::{End, seat, to};
+use crate::end::{End, sealed, seat, to};
 use crate::suite::Fabric;
 use crate::tcp::Loopback;
 
 const OWNER: u8 = 0;
-
-fn sealed(from: u8, to: u8) -> Vec<u8> {
-    let channel = Channel { link: 1, from, to, lane: 0 };
-    Sender::new(channel, &mut Entropy::from_system()).0.shield(b"payload")
-}
 
 #[tokio::test]
 async fn it_carries_the_owners_frames_and_none_between_seats() {

@@ -3,14 +3,14 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use recipe_core::transport::Dropped;
+use recipe_core::transport::{Dropped, Route};
 use recipe_transport::net::{Address, Listener};
 use recipe_transport::{Addresses, TcpTransport};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
 
-use crate::end::{End, beside, block_on, seat, to};
+use crate::end::{End, beside, block_on, sealed, seat, to};
 use crate::suite::Fabric;
 
 const PREAMBLE: &[u8] = b"\0recipe\x01";
@@ -120,7 +120,7 @@ async fn a_crowd_displaces_no_peer_and_keeps_none_out() {
     for greeting in [&[][..], PREAMBLE, &framed_junk] {
         let (mut client, mut server, address) = pair();
         let back = client.pass(to(1), b"hello", &mut server).await;
-        server.pass(back, b"welcome", &mut client).await;
+        server.pass(back, &sealed(1, 2), &mut client).await;
 
         let mut crowd = Vec::new();
         for _ in 0..3 * TcpTransport::MAX_ACCEPTED {
@@ -136,4 +136,55 @@ async fn a_crowd_displaces_no_peer_and_keeps_none_out() {
         let _evicted = beside(server.run(), crowd[0].read_to_end(&mut Vec::new())).await;
         dialling(address).pass(to(1), b"newcomer", &mut server).await;
     }
+}
+
+/// A stranger at 127.0.0.2 that has sent a frame, and the route back to it.
+async fn stranger(server: &mut End, address: SocketAddr) -> (TcpStream, Route) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+    let mut stream = socket.connect(address).await.unwrap();
+    stream.write_all(&[PREAMBLE, b"\x01\0\0\0x"].concat()).await.unwrap();
+    (stream, server.receive(b"x").await)
+}
+
+#[tokio::test]
+async fn a_crowd_that_draws_replies_displaces_neither_a_peer_nor_a_handshake_from_elsewhere() {
+    let (mut peer, mut server, address) = pair();
+    let mut newcomer = dialling(address);
+    let to_peer = peer.pass(to(1), b"hello", &mut server).await;
+    server.pass(to_peer, &sealed(1, 2), &mut peer).await;
+    let to_newcomer = newcomer.pass(to(1), b"hello", &mut server).await;
+
+    let mut crowd = Vec::new();
+    for _ in 0..2 * TcpTransport::MAX_ACCEPTED {
+        let (stream, back) = stranger(&mut server, address).await;
+        server.transport.send(back, b"no such link");
+        crowd.push(stream);
+    }
+    let _evicted = beside(server.run(), crowd[0].read_to_end(&mut Vec::new())).await;
+    assert_eq!(peer.insist(to(1), b"alive", &mut server).await, to_peer);
+    assert_eq!(newcomer.insist(to(1), b"finish", &mut server).await, to_newcomer);
+}
+
+#[tokio::test]
+async fn a_stranger_that_never_reads_is_kept_a_sixteenth_of_what_a_peer_is() {
+    for (is_admitted, kept_bytes) in [(false, 1 << 20), (true, 16 << 20)] {
+        let (_, mut server, address) = pair();
+        let (_stream, back) = stranger(&mut server, address).await;
+        if is_admitted {
+            server.transport.send(back, &sealed(1, 2));
+        }
+        (0..1000).for_each(|_| server.transport.send(back, &[0; 60_000]));
+        assert_eq!(server.transport.dropped().overflowed, 1000 - kept_bytes / 60_004);
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_gets_a_small_share_of_each_turn() {
+    let (_, mut server, address) = pair();
+    let (mut stream, _) = stranger(&mut server, address).await;
+    stream.write_all(&b"\x04\0\0\0junk".repeat(5000)).await.unwrap();
+    server.run_until(|end| !end.inbox.is_empty()).await;
+    assert!(server.inbox.len() <= (16 << 10) / 8);
+    server.run_until(|end| end.inbox.len() == 5000).await;
 }
