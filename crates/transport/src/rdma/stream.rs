@@ -11,7 +11,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::credits::Credits;
 use super::verbs::{Event, Id, QueuePair, SLOT_BYTES, SLOTS};
-use crate::net::Stream;
+use crate::net::{Origin, Stream};
 use crate::spin::Spin;
 
 /// Short, because the card can wake a sleeper.
@@ -22,6 +22,7 @@ const LONGEST_STARVATION: Duration = Duration::from_secs(10);
 /// A reliable connection. Reading needs a buffer of at least 16 KiB, and is what frees room to
 /// write.
 pub struct RdmaStream {
+    origin: Origin,
     queues: QueuePair,
     is_established: bool,
     credits: Credits,
@@ -34,6 +35,7 @@ impl RdmaStream {
     fn new(id: Id) -> io::Result<Self> {
         let (credits, spin) = (Credits::new(SLOTS), Spin::new(SPIN));
         Ok(RdmaStream {
+            origin: id.peer().map(Origin::from).unwrap_or_default(),
             queues: QueuePair::new(id)?,
             is_established: false,
             credits,
@@ -69,6 +71,10 @@ async fn step(id: &mut Id) -> io::Result<()> {
 }
 
 impl Stream for RdmaStream {
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
     fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
         while let Poll::Ready(event) = self.queues.id().poll_event(cx)? {
             self.is_established |= matches!(event, Event::Done);
@@ -152,5 +158,6 @@ mod tests {
             if has_lied && accepted.len() > 1 { Poll::Ready(()) } else { Poll::Pending }
         });
         timeout(Duration::from_secs(60), redialled).await.unwrap();
+        assert_eq!(accepted[0].origin(), std::net::IpAddr::from([192, 0, 2, 1]).into());
     }
 }

@@ -8,7 +8,7 @@ use recipe_transport::net::Address;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::end::{End, beside, seat, to};
+use crate::end::{End, beside, sealed, seat, to};
 
 /// A network with three places, counted from 1.
 pub trait Fabric {
@@ -57,7 +57,8 @@ async fn connected(fabric: &impl Fabric) -> (End, End, Route) {
     let back = one.insist(to(2), b"hello", &mut two).await;
     assert_eq!(two.insist(back, b"welcome", &mut one).await, to(2));
     one.pass(to(2), b"no more repeats", &mut two).await;
-    two.pass(back, b"nor from here", &mut one).await;
+    // A sealed frame makes the connection a peer's.
+    two.pass(back, &sealed(2, 1), &mut one).await;
     (one.inbox, two.inbox) = Default::default();
     (one, two, back)
 }

@@ -2,13 +2,13 @@
 
 use std::ffi::CStr;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ptr::null_mut;
 use std::task::{Context, Poll, ready};
 
 use rdma_sys::rdma_cm_event_type::*;
 use rdma_sys::*;
-use socket2::SockAddr;
+use socket2::{Domain, SockAddr};
 
 use super::{Doorbell, Owned, check};
 
@@ -71,6 +71,19 @@ impl Id {
     pub fn has_device(&self) -> bool {
         // SAFETY: the endpoint is alive.
         unsafe { !(*self.get()).verbs.is_null() }
+    }
+
+    /// The address of the other end, once there is one.
+    pub fn peer(&self) -> Option<IpAddr> {
+        // SAFETY: the endpoint is alive, and every member of the union is plain numbers.
+        unsafe {
+            let address = &(*self.get()).route.addr.dst_addr_union;
+            match Domain::from(i32::from(address.dst_addr.sa_family)) {
+                Domain::IPV4 => Some(address.dst_sin.sin_addr.s_addr.to_ne_bytes().into()),
+                Domain::IPV6 => Some(address.dst_sin6.sin6_addr.s6_addr.into()),
+                _ => None,
+            }
+        }
     }
 
     pub fn bind(&mut self, address: SocketAddr) -> io::Result<()> {
