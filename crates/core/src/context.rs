@@ -7,10 +7,11 @@ use std::time::Duration;
 use serde::Serialize;
 use smallvec::SmallVec;
 
+use crate::breach::Breach;
 use crate::lease::Lease;
 use crate::log::Log;
 use crate::registers::Registers;
-use crate::runtime::{Breach, Stage, Storage, encode, tag};
+use crate::stage::{Stage, Storage, encode, tag};
 use crate::{Batch, Entry, Index, MAX_RANK, Protocol, Rank, Seat, Seats, Slot, quorum};
 
 /// A protocol's view of its cluster, its peers and its storage.
@@ -121,7 +122,7 @@ impl<P: Protocol> Context<'_, P> {
     }
 
     fn post(&mut self, to: Seats, message: &P::Message, waits_for_sync: bool) {
-        if !(to - self.members()).is_empty() {
+        if !to.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);
         }
         let mark = waits_for_sync.then(|| self.stage.mark(self.log));
@@ -134,7 +135,7 @@ impl<P: Protocol> Context<'_, P> {
     /// Names the peers to which this member passes [flooded](Self::flood_unsynced) messages, its own
     /// and others'. Until then it is all of them. Call it in [`start`](Protocol::start).
     pub fn set_overlay(&mut self, successors: Seats) {
-        if !(successors - self.members()).is_empty() {
+        if !successors.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);
         }
         self.stage.flood.successors = successors & self.peers();
@@ -265,6 +266,7 @@ impl<P: Protocol> Context<'_, P> {
     #[inline]
     pub fn registers(&mut self) -> Registers<'_> {
         self.stage.choose(Storage::Registers);
-        Registers { stage: self.stage, log: self.log }
+        let Stage { registers, breach, .. } = self.stage;
+        Registers { table: registers, breach, log: self.log }
     }
 }

@@ -4,9 +4,12 @@
 //! requests. It trusts none of what it is given, and all that it gives back is sealed. The
 //! [`owner`] module holds the other side of a cold start, in the same style.
 
+#![forbid(unsafe_code)]
+
 mod capacity;
 mod certificates;
 mod clock;
+mod disk;
 mod failure;
 mod front;
 mod journal;
@@ -22,6 +25,7 @@ mod session;
 mod state;
 mod status;
 mod stored;
+mod surroundings;
 mod transfer;
 mod views;
 mod wire;
@@ -31,9 +35,9 @@ pub mod owner;
 
 pub use capacity::Capacity;
 pub use clock::{Clock, TICK};
+pub use disk::{DiskReply, DiskRequest, FileKind, FileName};
 pub use failure::{Failure, SetupError};
 pub use front::{ConnectionId, Flow};
-pub use journal::{DiskReply, DiskRequest, FileKind, FileName};
 pub use key_value::KeyValue;
 pub use limits::Limits;
 pub use recipe_attestation::{Charter, ClusterId, Durability, SignedCharter};
