@@ -27,26 +27,36 @@ mod signature;
 mod stage;
 mod view;
 
-pub mod audit;
 pub mod cipher;
 pub mod lease;
-pub mod log;
-#[doc(hidden)]
-pub mod planted;
 pub mod registers;
-pub mod runtime;
 pub mod shield;
 pub mod store;
 pub mod transport;
 
-pub use command::{Command, CommandWriter, Commands};
+// For Recipe's replica and simulator. These change freely.
+#[doc(hidden)]
+pub mod audit;
+#[doc(hidden)]
+pub mod log;
+#[doc(hidden)]
+pub mod planted;
+#[doc(hidden)]
+pub mod runtime;
+
+#[doc(hidden)]
+pub use command::CommandWriter;
+pub use command::{Command, Commands};
 pub use context::Context;
 pub use entropy::Entropy;
 pub use handover::Handover;
+#[doc(hidden)]
 pub use internal::{Internal, Watches};
+#[doc(inline)]
 pub use log::{Batch, Entry, Slot};
 pub use protocol::Protocol;
 pub use reply::Reply;
+#[doc(inline)]
 pub use runtime::ProtocolKind;
 pub use seat::{MAX_SEATS, NoSuchSeat, Seat, Seats, quorum};
 pub use service::{Register, Service};

@@ -144,7 +144,12 @@ pub mod protocols {
 pub use recipe_cli::{CommandLine, main};
 #[doc(inline)]
 pub use recipe_client as client;
-pub use recipe_core::*;
+pub use recipe_core::{
+    Access, Batch, Command, Commands, Context, Entropy, Entry, Handover, Index, MAX_RANK,
+    MAX_SEATS, NoSuchSeat, Position, Protocol, ProtocolKind, Rank, Register, Reply, Scope, Seat,
+    Seats, Service, Signature, Slot, ViewId, cipher, lease, quorum, registers, shield, store,
+    transport,
+};
 /// Lets a type be a protocol's [`Message`](Protocol::Message), or a part of one.
 ///
 /// ```

@@ -9,13 +9,15 @@
 //! Where the owner has declared the platform's clock trusted, a round that the holder starts is
 //! good for a [`TERM`], in which the holder needs no other.
 //!
-//! Either way a protocol only keeps its [`Lease`] up to date. The replica runs the [`Rounds`].
+//! Either way a protocol only keeps its [`Lease`] up to date. The replica runs the rounds.
 
 mod term;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::term::{PROMISE, Promise, TERM, Tenure};
+pub use self::term::{PROMISE, TERM};
+#[doc(hidden)]
+pub use self::term::{Promise, Tenure};
 use crate::{Index, MAX_SEATS, Rank, Seat, Seats};
 
 /// Whom one member backs.
@@ -84,6 +86,7 @@ impl Lease {
 
 /// One member's answer to a round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[doc(hidden)]
 pub struct Grant {
     /// `None` where every member holds the lease.
     holder: Option<Seat>,
@@ -111,6 +114,7 @@ impl Grant {
 
 /// What a quorum has confirmed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Confirmation {
     /// It covers the reads that arrived before this round was started.
     pub round: u64,
@@ -124,6 +128,7 @@ pub struct Confirmation {
 
 /// One replica's rounds in one view.
 #[derive(Default)]
+#[doc(hidden)]
 pub struct Rounds {
     started: u64,
     /// Each member's latest grant, and the round that it answered.

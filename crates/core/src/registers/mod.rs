@@ -16,8 +16,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use self::encoding::{Keys, RequestWriter, Update, Version, Write, Written};
+pub use self::encoding::{Keys, Update, Version, Write};
+#[doc(hidden)]
+pub use self::encoding::{RequestWriter, Written};
 pub(crate) use self::settling::handover;
+#[doc(hidden)]
 pub use self::table::Outcome;
 pub(crate) use self::table::Table;
 use crate::Batch;
