@@ -1,5 +1,6 @@
 //! The configuration that the owner signs.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -151,17 +152,26 @@ impl SignedCharter {
     }
 }
 
+/// Nearly every handshake and view brings the same charter again, so the last good one is kept.
+fn verify_once(owner: &PublicKey, signed: Vec<u8>, signature: &[u8]) -> Result<(), BadSignature> {
+    thread_local! {
+        static VERIFIED: RefCell<Option<(PublicKey, Vec<u8>, Vec<u8>)>> = RefCell::default();
+    }
+    let claim = (*owner, signed, signature.to_vec());
+    if VERIFIED.with_borrow(|verified| verified.as_ref() != Some(&claim)) {
+        owner.verify(Purpose::Charter, &claim.1, signature)?;
+        VERIFIED.set(Some(claim));
+    }
+    Ok(())
+}
+
 impl TryFrom<Unchecked> for SignedCharter {
     type Error = BadSignature;
 
     fn try_from(Unchecked(mut charter, seal): Unchecked) -> Result<Self, BadSignature> {
         let (signature, mut clauses) =
             seal.split_at_checked(SIGNATURE_BYTES).ok_or(BadSignature)?;
-        charter.owner.verify(
-            Purpose::Charter,
-            &[&encode(&charter), clauses].concat(),
-            signature,
-        )?;
+        verify_once(&charter.owner, [&encode(&charter), clauses].concat(), signature)?;
         charter.clauses.clear();
         // A clause of a later release is refused, never ignored.
         while !clauses.is_empty() {
@@ -207,7 +217,13 @@ mod tests {
         let added =
             [SignedCharter::new(plain.clone(), &key).unwrap().1, encode(&Clause::TrustedClock)]
                 .concat();
-        for seal in [dropped, added] {
+        // The good charter has just been verified, which must not vouch for these.
+        let good = SignedCharter::new(plain.clone(), &key).unwrap();
+        let mut forged = good.1.clone();
+        forged[0] ^= 1;
+        let later = Charter { version: 2, ..plain.clone() };
+        assert_eq!(SignedCharter::try_from(Unchecked(later, good.1)), Err(BadSignature));
+        for seal in [dropped, added, forged] {
             assert_eq!(SignedCharter::try_from(Unchecked(plain.clone(), seal)), Err(BadSignature));
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
 
 use recipe_core::Entropy;
 use recipe_core::cipher::Secret;
@@ -24,16 +25,24 @@ fn labelled(purpose: Purpose, message: &[u8]) -> Vec<u8> {
 
 /// A secret key: the owner's, or a seat's ticket.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SigningKey([u8; 32]);
+#[serde(transparent)]
+pub struct SigningKey {
+    seed: [u8; 32],
+    /// Deriving it takes as long as a signature.
+    #[serde(skip)]
+    pair: Arc<OnceLock<Ed25519KeyPair>>,
+}
 
 impl SigningKey {
     /// A fresh key.
     pub fn generate(entropy: &mut Entropy) -> Self {
-        SigningKey(entropy.bytes())
+        SigningKey { seed: entropy.bytes(), pair: Arc::default() }
     }
 
-    fn pair(&self) -> Ed25519KeyPair {
-        Ed25519KeyPair::from_seed_unchecked(&self.0).expect("any 32 bytes are a seed")
+    fn pair(&self) -> &Ed25519KeyPair {
+        self.pair.get_or_init(|| {
+            Ed25519KeyPair::from_seed_unchecked(&self.seed).expect("any 32 bytes are a seed")
+        })
     }
 
     /// The key that checks its signatures.
@@ -43,7 +52,7 @@ impl SigningKey {
 
     /// A secret that follows from this key and `label`, and tells nothing of either.
     pub fn derive_secret(&self, label: &[u8]) -> Secret {
-        Secret::from(Secret::from(self.0).derive(&[b"recipe owner secret ", label]))
+        Secret::from(Secret::from(self.seed).derive(&[b"recipe owner secret ", label]))
     }
 
     pub(crate) fn sign(&self, purpose: Purpose, message: &[u8]) -> Vec<u8> {
