@@ -9,9 +9,9 @@ use recipe_core::Seat;
 use recipe_replica::{ConnectionId, Flow, Replica};
 use rustls::ClientConnection;
 
+use crate::agenda::{Input, Task};
 use crate::checks::Record;
 use crate::cluster::{Machine, Running};
-use crate::engine::{Input, Task};
 use crate::{Cluster, Event, Op, Outcome, Process};
 
 const LATENCY: Duration = Duration::from_micros(100);

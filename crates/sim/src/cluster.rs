@@ -8,59 +8,17 @@ use recipe_attestation::PolicyEdit;
 use recipe_core::audit::Audit;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::owner::{OwnerSetup, Steward};
-use recipe_replica::{
-    ConnectionId, Durability, Failure, Limits, Replica, Setup, SetupError, Status,
-};
+use recipe_replica::{ConnectionId, Failure, Replica, Setup, SetupError, Status};
 
+use crate::agenda::{Agenda, Input, Task};
 use crate::checks::{Execution, History, Witness};
 use crate::clients::Clients;
 use crate::dice::Dice;
 use crate::directory::Directory;
-use crate::engine::{Agenda, Input, Task};
 use crate::host::{Build, HostClock, HostMemory, Network, SimulatedPlatform, TrueTime};
 use crate::{
-    ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, ServiceKind, Trace, Violation,
+    ClockRate, Disk, Event, Guarantee, HostFiles, OwnerFiles, Reach, Settings, Trace, Violation,
 };
-
-/// With this drift either way, one clock runs just under a tenth faster than another.
-pub const MOST_DRIFT_PERCENT: u32 = 4;
-
-/// What a simulated cluster is like.
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// Decides every random choice.
-    pub seed: u64,
-    /// How many seats there are.
-    pub seats: usize,
-    /// Where the data is kept.
-    pub durability: Durability,
-    /// Gives leases a real term, with platform clocks that run at up to this many percent more or
-    /// less than true time. Leases are safe up to [`MOST_DRIFT_PERCENT`].
-    pub trusted_clock: Option<u32>,
-    /// A user's service, which random runs then call in place of the key-value service.
-    pub service: Option<ServiceKind>,
-    /// The replicas' bounds and timeouts.
-    pub limits: Limits,
-    /// The longest that a disk takes over a request.
-    pub disk_latency: Duration,
-    /// Whether to keep a readable [`Trace`].
-    pub is_traced: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Settings {
-            seed: 0,
-            seats: 3,
-            durability: Durability::Disk,
-            trusted_clock: None,
-            service: None,
-            limits: Limits::default(),
-            disk_latency: Duration::from_millis(1),
-            is_traced: false,
-        }
-    }
-}
 
 /// Names one run of a replica or of the owner's command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,5 @@
 //! Moves simulated time: plays each host's event loop around its replica.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,8 +9,8 @@ use recipe_core::store::StoreError;
 use recipe_core::transport::Route;
 use recipe_replica::{DiskReply, DiskRequest, Failure, FileKind, Limits};
 
+use crate::agenda::{Input, Task};
 use crate::checks::shows_plaintext;
-use crate::clients::Traffic;
 use crate::cluster::{FRAME_BYTES, Machine, Running};
 use crate::host::{Endpoint, Packet};
 use crate::trace::Line;
@@ -21,42 +20,6 @@ use crate::{Cluster, Disk, Event, Guarantee, Process, Violation};
 const STEP_DELAY: Duration = Duration::from_micros(150);
 /// How many frames a paused process's sockets hold.
 const PAUSED_BACKLOG: usize = 300;
-
-/// Something for one process to handle.
-pub(crate) enum Input {
-    Frame(Route, Bytes),
-    Disk(DiskReply),
-    Client(usize, Traffic),
-}
-
-pub(crate) enum Task {
-    Tick(usize),
-    Step(usize),
-    Arrive(Packet),
-    FinishDisk(usize, DiskRequest),
-    Deliver(usize, Input),
-    ToClient(usize, Traffic),
-}
-
-/// What is to happen, in order of time and then of being added.
-#[derive(Default)]
-pub(crate) struct Agenda {
-    tasks: BTreeMap<(Duration, u64), Task>,
-    added: u64,
-}
-
-impl Agenda {
-    pub fn add(&mut self, at: Duration, task: Task) {
-        self.added += 1;
-        self.tasks.insert((at, self.added), task);
-    }
-
-    fn take_due(&mut self, until: Duration) -> Option<(Duration, Task)> {
-        let ((at, _), task) =
-            self.tasks.first_entry().filter(|first| first.key().0 <= until)?.remove_entry();
-        Some((at, task))
-    }
-}
 
 /// The most that a replica may buffer, when no command is longer than `limits.command_bytes` and
 /// its store holds at most `data_bytes`.

@@ -24,12 +24,14 @@
 //! cluster.assert_guarantees();
 //! ```
 
+mod agenda;
 mod campaign;
 mod checks;
 mod clients;
 mod cluster;
 mod diagram;
 mod dice;
+mod director;
 mod directory;
 mod engine;
 mod host;
@@ -39,6 +41,7 @@ mod plan;
 mod reach;
 mod run;
 mod script;
+mod settings;
 mod specification;
 mod trace;
 
@@ -47,11 +50,12 @@ pub use campaign::{
 };
 pub use checks::{Guarantee, Violation};
 pub use clients::Ticket;
-pub use cluster::{Cluster, MOST_DRIFT_PERCENT, Process, Settings};
+pub use cluster::{Cluster, Process};
 pub use directory::{HostFiles, OwnerFiles};
 pub use host::{Build, ClockRate, Disk, Frame, Lane, Weather};
 pub use operation::{Op, Outcome};
 pub use reach::{Event, Reach};
 pub use run::{Run, run, run_traced, run_with};
+pub use settings::{MOST_DRIFT_PERCENT, Settings};
 pub use specification::{ServiceKind, Specification};
 pub use trace::Trace;

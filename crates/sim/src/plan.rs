@@ -39,6 +39,8 @@ pub(crate) struct Plan {
     pub starts_in_storm: bool,
     pub has_siege: bool,
     pub has_blackout: bool,
+    /// Whether clients read each key at other seats, just after it was read or written at one.
+    pub has_watchers: bool,
     pub fillers: usize,
     keys: usize,
     read_percent: u32,
@@ -104,13 +106,16 @@ impl Plan {
             (limits.message_bytes, limits.window_bytes) =
                 (limits.message_bytes.max(3000), limits.window_bytes.max(8000));
         }
+        let trusted_clock = (protocol.leases() && seed % 4 == 3).then_some(MOST_DRIFT_PERCENT);
+        // A seat that lags, or that answers on a lease alone, is the likeliest to be out of date.
+        let has_watchers = trusted_clock.is_some() || powers.contains(&Power::Lag);
         Plan {
             settings: Settings {
                 seed,
                 seats,
                 limits,
                 disk_latency,
-                trusted_clock: (protocol.leases() && seed % 4 == 3).then_some(MOST_DRIFT_PERCENT),
+                trusted_clock,
                 ..Settings::default()
             },
             mode,
@@ -126,6 +131,7 @@ impl Plan {
             keys: dice.pick(&[1, 3, 6]),
             read_percent: dice.pick(&[20, 50, 80]),
             has_counters: !protocol.registers(),
+            has_watchers,
         }
     }
 

@@ -99,6 +99,8 @@ pub(crate) type Filter = Box<dyn FnMut(&mut Frame) -> bool>;
 pub(crate) struct Network {
     /// Pairs of parties between which nothing passes, in that direction.
     pub cuts: BTreeSet<(u8, u8)>,
+    /// How much longer frames take from one party to another. They stay in order.
+    pub lags: BTreeMap<(u8, u8), Duration>,
     pub weather: BTreeMap<u8, Weather>,
     pub filter: Option<Filter>,
     /// When the last undisturbed frame between two parties arrives, so that they stay in order.
@@ -130,8 +132,9 @@ impl Network {
             };
             packet.bytes = filter(&mut frame).then_some(frame.bytes)?.into();
         }
+        let lag = self.lags.get(&pair).copied().unwrap_or_default();
         let clear_at = self.clear_at.entry(pair).or_default();
-        *clear_at = (*clear_at).max(now + LATENCY / 3 + dice.up_to(LATENCY));
+        *clear_at = (*clear_at).max(now + lag + LATENCY / 3 + dice.up_to(LATENCY));
         let mut arrival = Some(*clear_at);
 
         for weather in [pair.0, pair.1].iter().filter_map(|party| self.weather.get(party)) {

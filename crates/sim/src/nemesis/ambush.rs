@@ -11,7 +11,7 @@ use crate::{Cluster, Process};
 /// Watches for the moment to cut the coordinator off.
 #[derive(Default)]
 pub(super) struct Ambush {
-    strikes_left: usize,
+    pub strikes_left: usize,
     /// For each process that is a coordinator: how far it had applied when it became one.
     reigns: BTreeMap<Process, u64>,
     cuts: Vec<(u8, u8)>,

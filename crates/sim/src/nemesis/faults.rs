@@ -60,6 +60,7 @@ impl Nemesis {
     fn use_lasting_power(&mut self, power: Power, seat: Seat, cluster: &mut Cluster) {
         let dice = &mut self.dice;
         match power {
+            Power::Lag => self.part_sites(cluster),
             Power::Ambush => self.lay_ambush(cluster),
             Power::CutClients => {
                 let connections: Vec<_> = cluster
@@ -70,6 +71,7 @@ impl Nemesis {
                 connections.into_iter().for_each(|connection| cluster.hang_up(connection));
             }
             Power::Crash => cluster.crash(seat),
+            Power::ShutDown => cluster.shut_down(seat),
             Power::Unplug => cluster.cut_power(seat),
             Power::Blackout => {
                 cluster.cut_all_power();
@@ -119,6 +121,16 @@ impl Nemesis {
             }
             _ => {}
         }
+    }
+
+    /// Moves some of the victims to a site of their own.
+    fn part_sites(&mut self, cluster: &mut Cluster) {
+        let lag = Duration::from_millis(self.dice.pick(&[20, 50]));
+        let all: Seats = cluster.all_seats().into_iter().collect();
+        let far: Seats = (all & self.victims).iter().filter(|_| self.dice.percent(50)).collect();
+        let pairs =
+            far.iter().flat_map(|a| (all - far).iter().map(move |b| (a.number(), b.number())));
+        cluster.network.lags = pairs.flat_map(|(a, b)| [((a, b), lag), ((b, a), lag)]).collect();
     }
 
     /// Keeps the hostile hosts a minority, and replaces only those, since that loses a disk.

@@ -67,6 +67,11 @@ impl Nemesis {
         self.remember(cluster);
     }
 
+    /// Whether a fault is in force.
+    pub fn is_at_work(&self, cluster: &Cluster) -> bool {
+        !self.undos.is_empty() || !cluster.network.lags.is_empty() || self.ambush.strikes_left > 0
+    }
+
     /// Takes copies to roll back to.
     pub fn remember(&mut self, cluster: &mut Cluster) {
         self.old_disks.extend(self.liars.iter().map(|seat| (seat, cluster.disk(seat).clone())));

@@ -6,6 +6,8 @@ use crate::plan::Mode;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 pub(crate) enum Power {
     Weather,
+    /// Puts some seats far from the others, so that what is sent to all arrives at different times.
+    Lag,
     Isolate,
     CutOneWay,
     CutOnePair,
@@ -15,6 +17,8 @@ pub(crate) enum Power {
     BendClock,
     CutClients,
     Crash,
+    /// As SIGTERM does.
+    ShutDown,
     Unplug,
     FillDisk,
     Blackout,
@@ -35,6 +39,7 @@ impl Power {
     pub fn name(self) -> &'static str {
         match self {
             Power::Weather => "meddle with frames",
+            Power::Lag => "slow links down",
             Power::Isolate => "isolate",
             Power::CutOneWay => "cut a link one way",
             Power::CutOnePair => "cut one link",
@@ -43,6 +48,7 @@ impl Power {
             Power::BendClock => "bend the clock",
             Power::CutClients => "cut clients off",
             Power::Crash => "crash",
+            Power::ShutDown => "shut down",
             Power::Unplug => "cut the power",
             Power::FillDisk => "fill the disk",
             Power::Blackout => "cut the power everywhere",

@@ -5,13 +5,22 @@ use std::time::Duration;
 use recipe_core::Seat;
 use recipe_replica::SetupError;
 
-use crate::cluster::Running;
+use crate::cluster::{Machine, Running};
 use crate::{ClockRate, Cluster, Disk, Frame, HostFiles, Process, Weather};
 
 impl Cluster {
     /// Kills every replica on a seat.
     pub fn crash(&mut self, seat: Seat) {
         self.processes_of(seat.number()).into_iter().for_each(|process| self.kill(process));
+    }
+
+    /// Asks a seat's replicas to hand over and stop, as SIGTERM does.
+    pub fn shut_down(&mut self, seat: Seat) {
+        self.change_processes(seat, |running| {
+            if let Machine::Replica(replica) = &mut running.machine {
+                replica.shut_down();
+            }
+        });
     }
 
     /// Starts a replica on a seat, in place of any that run there.
@@ -145,6 +154,7 @@ impl Cluster {
     /// Ends all cuts, weather and filters.
     pub fn heal_network(&mut self) {
         self.network.cuts.clear();
+        self.network.lags.clear();
         self.network.weather.clear();
         self.network.filter = None;
     }

@@ -3,7 +3,7 @@
 use recipe_core::cipher::TAG_BYTES;
 use recipe_core::shield::Header;
 use recipe_core::{ProtocolKind, Seat};
-use recipe_replica::owner::{Refusal, TermsChange};
+use recipe_replica::owner::TermsChange;
 use recipe_replica::{Failure, SeatState};
 use recipe_sim::{Build, Cluster, Lane, Op, Outcome};
 
@@ -146,12 +146,7 @@ fn old_disks_no_longer_open_but_an_old_copy_of_the_owners_files_does(protocol: P
     *cluster.owner_files() = copy;
     cluster.cold_start().unwrap();
     cluster.assert_all_hold("k", "v");
-
-    cluster.cut_all_power();
-    old_disks.into_iter().for_each(|(seat, disk)| *cluster.disk(seat) = disk);
-    let refusal = cluster.cold_start().unwrap_err();
-    assert!(matches!(refusal, Refusal::TooManyFaults { .. }), "{refusal}");
-    assert!(refusal.to_string().contains("no longer in use"), "{refusal}");
+    cluster.assert_disks_are_retired(old_disks);
 }
 
 fn a_seat_that_missed_the_new_policy_meets_the_new_build(protocol: ProtocolKind) {

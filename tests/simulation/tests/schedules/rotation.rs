@@ -1,7 +1,7 @@
 //! Rotating the owner's keys keeps the data, and leaves the old keys and disks useless.
 
 use recipe_core::{ProtocolKind, Seat};
-use recipe_replica::owner::{Amendment, Progress, Refusal};
+use recipe_replica::owner::{Amendment, Progress};
 use recipe_sim::{Cluster, Event};
 
 use crate::stage::{Stage, is_active, millis, start};
@@ -105,11 +105,5 @@ fn a_disk_from_before_a_rotation_counts_as_damaged(protocol: ProtocolKind) {
         cluster.of(b).damage.is_some_and(|damage| damage.contains("no longer in use"))
     });
     cluster.assert_all_hold("k", "v");
-
-    cluster.cut_all_power();
-    old_disks.into_iter().for_each(|(seat, disk)| *cluster.disk(seat) = disk);
-    let refusal = cluster.cold_start().unwrap_err();
-    assert!(matches!(refusal, Refusal::TooManyFaults { .. }), "{refusal}");
-    assert!(refusal.to_string().contains("no longer in use"), "{refusal}");
-    cluster.assert_guarantees();
+    cluster.assert_disks_are_retired(old_disks);
 }

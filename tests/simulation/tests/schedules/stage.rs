@@ -7,7 +7,7 @@ use std::time::Duration;
 use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::owner::{Amendment, Progress, Refusal};
 use recipe_replica::{Limits, SeatState, Status};
-use recipe_sim::{Cluster, Frame, Lane, Op, Outcome, Settings, Ticket};
+use recipe_sim::{Cluster, Disk, Frame, Lane, Op, Outcome, Settings, Ticket};
 
 /// How frames name the owner.
 pub const OWNER: u8 = 0;
@@ -121,6 +121,8 @@ pub trait Stage {
     fn wipe(&mut self, seat: Seat);
     /// Starts all that is stopped and then the owner, on a healed network, and awaits the verdict.
     fn cold_start(&mut self) -> Result<(), Refusal>;
+    /// Cuts the power and puts these disks back, whose key is so old that a cold start is refused.
+    fn assert_disks_are_retired(&mut self, old_disks: [(Seat, Disk); 2]);
     /// Starts the owner, and has it sign an amendment.
     fn sign(&mut self, amendment: Amendment);
     /// The end of most schedules: all seats serve, hold this value and agree, and nothing broke.
@@ -263,6 +265,16 @@ impl Stage for Cluster {
         let progress = self.owner_progress();
         self.stop_owner();
         if let Some(Progress::Refused(refusal)) = progress { Err(refusal) } else { Ok(()) }
+    }
+
+    #[track_caller]
+    fn assert_disks_are_retired(&mut self, old_disks: [(Seat, Disk); 2]) {
+        self.cut_all_power();
+        old_disks.into_iter().for_each(|(seat, disk)| *self.disk(seat) = disk);
+        let refusal = self.cold_start().unwrap_err();
+        assert!(matches!(refusal, Refusal::TooManyFaults { .. }), "{refusal}");
+        assert!(refusal.to_string().contains("no longer in use"), "{refusal}");
+        self.assert_guarantees();
     }
 
     #[track_caller]
