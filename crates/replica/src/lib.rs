@@ -13,6 +13,8 @@ mod key_value;
 mod limits;
 mod links;
 mod member;
+#[cfg(test)]
+mod model;
 mod replica;
 mod requests;
 mod rights;

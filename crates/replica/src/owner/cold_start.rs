@@ -38,6 +38,7 @@ pub enum Progress {
     Refused(Refusal),
 }
 
+#[cfg_attr(test, derive(Clone, serde::Serialize))]
 pub(super) enum Phase {
     Watching,
     Yielding {

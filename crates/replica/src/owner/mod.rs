@@ -7,6 +7,8 @@ mod clients;
 mod cold_start;
 mod founding;
 mod keys;
+#[cfg(test)]
+pub(crate) mod probe;
 mod restore;
 mod roll;
 mod steward;

@@ -3,6 +3,8 @@
 mod change;
 mod feuds;
 mod health;
+#[cfg(test)]
+mod probe;
 mod report;
 mod seating;
 
@@ -21,6 +23,7 @@ use crate::links::Links;
 use crate::transfer::{Goal, Want};
 
 /// A seat's latest report.
+#[cfg_attr(test, derive(Clone))]
 struct Heard {
     incarnation: Incarnation,
     report: Report,
@@ -28,6 +31,7 @@ struct Heard {
 }
 
 /// What one replica knows of the views and of its peers.
+#[cfg_attr(test, derive(Clone))]
 pub(crate) struct Views {
     me: Seat,
     now: Duration,
