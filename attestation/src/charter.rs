@@ -154,8 +154,9 @@ impl SignedCharter {
 
 /// Nearly every handshake and view brings the same charter again, so the last good one is kept.
 fn verify_once(owner: &PublicKey, signed: Vec<u8>, signature: &[u8]) -> Result<(), BadSignature> {
+    type Claim = (PublicKey, Vec<u8>, Vec<u8>);
     thread_local! {
-        static VERIFIED: RefCell<Option<(PublicKey, Vec<u8>, Vec<u8>)>> = RefCell::default();
+        static VERIFIED: RefCell<Option<Claim>> = RefCell::default();
     }
     let claim = (*owner, signed, signature.to_vec());
     if VERIFIED.with_borrow(|verified| verified.as_ref() != Some(&claim)) {

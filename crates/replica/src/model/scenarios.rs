@@ -95,7 +95,7 @@ mod long {
         three_blackouts:
             Bounds { blackouts: 3, has_stale_owner: true, ..cold_start() }, [SURVIVES, BEGINS_AGAIN];
         #[ignore = "long"]
-        twins_and_a_second_owner_in_a_cold_start:
+        twins_and_a_restarted_owner_in_a_cold_start:
             Bounds { restarts: 1, has_twins: true, owner_restarts: 1, has_stale_owner: true, ..cold_start() },
             [SURVIVES, BEGINS_AGAIN];
         #[ignore = "long"]

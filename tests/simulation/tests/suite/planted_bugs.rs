@@ -2,8 +2,13 @@
 //!
 //! The ignored `margin` tests list every seed that catches each. Run them after changing the plans.
 
+use std::time::Duration;
+
 use recipe_core::ProtocolKind;
-use recipe_sim::{CONFORMANCE_RUNS, Guarantee, Run, Settings, run, run_with};
+use recipe_sim::{
+    CONFORMANCE_RUNS, Cluster, Guarantee, MOST_DRIFT_PERCENT, Op, Outcome, Run, Settings, run,
+    run_with,
+};
 use recipe_simulation_tests as mutants;
 
 /// Fewer catches than this are luck, which the next change to the plans would lose.
@@ -44,11 +49,11 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
 }
 
 /// In the seeds that trust a clock, each runs at a tenth of its speed or nearly twice as fast.
-fn with_broken_clocks<P: recipe_core::Protocol>(seed: u64) -> Option<Run> {
+fn raft_with_broken_clocks(seed: u64) -> Option<Run> {
     let break_bound = |settings: &mut Settings| {
         settings.trusted_clock.replace(90).expect("every fourth seed trusts a clock");
     };
-    (seed % 4 == 3).then(|| run_with(ProtocolKind::of::<P>(), seed, break_bound))
+    (seed % 4 == 3).then(|| run_with(ProtocolKind::of::<recipe_raft::Raft>(), seed, break_bound))
 }
 
 planted! {
@@ -62,8 +67,31 @@ planted! {
     an_old_term_commit: mutant::<mutants::commits_old_terms::Raft> => Linearizable;
     a_read_before_the_leaders_first_entry:
         mutant::<mutants::reads_before_first_entry::Raft> => Linearizable;
-    a_leaders_clock_that_breaks_its_bound: with_broken_clocks::<recipe_raft::Raft> => Linearizable;
-    a_tails_clock_that_breaks_its_bound: with_broken_clocks::<recipe_chain::Chain> => Linearizable;
+    a_leaders_clock_that_breaks_its_bound: raft_with_broken_clocks => Linearizable;
+}
+
+/// Random runs too seldom cut a tail off for as long as a change of view takes. Each seed here draws
+/// which clocks run at a tenth of their speed, and which nearly twice as fast as they should.
+#[test]
+fn a_tails_clock_that_breaks_its_bound_is_caught() {
+    let is_caught = |drift, seed| {
+        let settings = Settings { seed, trusted_clock: Some(drift), ..Settings::default() };
+        let mut cluster = Cluster::start(ProtocolKind::of::<recipe_chain::Chain>(), settings);
+        let mut seats: [_; 3] = cluster.seats();
+        seats.sort_by_key(|&seat| Some(seat) != cluster.coordinator());
+        let [head, _, tail] = seats;
+        assert!(cluster.call(head, Op::set("k", "old")).is_ok());
+        assert_eq!(cluster.call(tail, Op::get("k")), Outcome::value("old"));
+        cluster.isolate(tail);
+        cluster.call(head, Op::set("k", "new"));
+        // A read that begins at the very moment of the reply would count as concurrent.
+        cluster.run_for(Duration::from_millis(1));
+        cluster.call(tail, Op::get("k"));
+        cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
+    };
+    let caught = (0..96).filter(|&seed| is_caught(90, seed)).count();
+    assert!(caught >= MARGIN, "{caught} seeds caught it");
+    assert!(!(0..32).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
 }
 
 #[cfg(debug_assertions)]
