@@ -167,7 +167,9 @@ impl Cluster {
         own_disk: Option<Disk>,
     ) -> Result<Process, SetupError> {
         let (clock, memory) = (HostClock::new(self.now), HostMemory::default());
-        let drifted = |drift: u32| self.dice.pick(&[100u32.saturating_sub(drift), 100 + drift]);
+        // A lease is most at risk when its holder's clock is slow, and all the others are fast.
+        let is_slow = self.settings.seed % self.settings.seats as u64 == seat.index() as u64;
+        let drifted = |drift: u32| if is_slow { 100u32.saturating_sub(drift) } else { 100 + drift };
         let percent = self.settings.trusted_clock.map_or(100, drifted);
         let time = self.true_time.clone();
         let setup = Setup {

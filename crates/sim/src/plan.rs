@@ -90,6 +90,9 @@ impl Plan {
         let allowed = Power::iter().filter(|power| power.suits(mode));
         let mut powers: Vec<_> = allowed.clone().filter(|_| dice.percent(share)).collect();
         powers.extend(dice.choose(allowed));
+        let trusted_clock = (protocol.leases() && seed % 4 == 3).then_some(MOST_DRIFT_PERCENT);
+        // A lease's term matters only once its holder is cut off.
+        powers.extend(trusted_clock.map(|_| Power::Isolate));
         let is_duel = mode == Mode::FixedView && dice.percent(60);
         if is_duel {
             powers = vec![Power::Ambush];
@@ -106,7 +109,6 @@ impl Plan {
             (limits.message_bytes, limits.window_bytes) =
                 (limits.message_bytes.max(3000), limits.window_bytes.max(8000));
         }
-        let trusted_clock = (protocol.leases() && seed % 4 == 3).then_some(MOST_DRIFT_PERCENT);
         // A seat that lags, or that answers on a lease alone, is the likeliest to be out of date.
         let has_watchers = trusted_clock.is_some() || powers.contains(&Power::Lag);
         Plan {

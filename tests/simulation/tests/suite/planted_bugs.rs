@@ -48,7 +48,7 @@ fn mutant<P: recipe_core::Protocol>(seed: u64) -> Run {
     run(ProtocolKind::of::<P>(), seed)
 }
 
-/// In the seeds that trust a clock, each runs at a tenth of its speed or nearly twice as fast.
+/// In the seeds that trust a clock, one runs at a tenth of its speed and the rest nearly twice as fast.
 fn raft_with_broken_clocks(seed: u64) -> Option<Run> {
     let break_bound = |settings: &mut Settings| {
         settings.trusted_clock.replace(90).expect("every fourth seed trusts a clock");
@@ -70,8 +70,8 @@ planted! {
     a_leaders_clock_that_breaks_its_bound: raft_with_broken_clocks => Linearizable;
 }
 
-/// Random runs too seldom cut a tail off for as long as a change of view takes. Each seed here draws
-/// which clocks run at a tenth of their speed, and which nearly twice as fast as they should.
+/// Random runs too seldom cut a tail off for as long as a change of view takes. Each seed here
+/// slows another seat's clock.
 #[test]
 fn a_tails_clock_that_breaks_its_bound_is_caught() {
     let is_caught = |drift, seed| {
@@ -89,9 +89,9 @@ fn a_tails_clock_that_breaks_its_bound_is_caught() {
         cluster.call(tail, Op::get("k"));
         cluster.check().is_err_and(|found| found.guarantee == Guarantee::Linearizable)
     };
-    let caught = (0..96).filter(|&seed| is_caught(90, seed)).count();
+    let caught = (0..12).filter(|&seed| is_caught(90, seed)).count();
     assert!(caught >= MARGIN, "{caught} seeds caught it");
-    assert!(!(0..32).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
+    assert!(!(0..12).any(|seed| is_caught(MOST_DRIFT_PERCENT, seed)));
 }
 
 #[cfg(debug_assertions)]
