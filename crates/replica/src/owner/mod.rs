@@ -9,6 +9,8 @@ mod founding;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod keys;
+#[cfg(test)]
+pub(crate) mod probe;
 mod restore;
 mod roll;
 mod steward;
