@@ -7,7 +7,7 @@ use std::thread;
 
 use recipe_core::ProtocolKind;
 use recipe_host::DataDirectory;
-use recipe_replica::Limits;
+use recipe_replica::{Limits, TICK};
 use redis::{Commands, Connection, RedisResult};
 
 use crate::harness::in_process::ThreadNode;
@@ -264,4 +264,26 @@ fn one_connection_too_many_is_told_so_and_one_handshake_too_many_displaces_the_o
     assert_served(&mut first);
     drop(second);
     wait_for("room", || cluster.endpoint(1).try_connect().ok()?.get::<_, ()>("k").ok());
+}
+
+#[test]
+fn commands_that_find_no_room_are_refused_in_time_and_hold_up_no_small_one() {
+    let mut cluster = capped(raft(), 3, &[]);
+    [2, 3].into_iter().for_each(|seat| cluster.kill(seat));
+    // Without a quorum each stays under way, and four use up the room for large ones.
+    let command = encode(&[&b"SET"[..], b"k", &vec![0; 16 * MIB]]);
+    let mut crowd = [(); 6].map(|()| cluster.endpoint(1).tls());
+    let mut small = Wire::new(cluster.endpoint(1).tls());
+    let told = thread::scope(|scope| {
+        let senders = crowd.each_mut().map(|stream| {
+            scope.spawn(|| stream.write_all(&command).map(|()| read_until_closed(stream)).unwrap())
+        });
+        while !senders.iter().all(|sender| sender.is_finished()) {
+            assert_eq!(small.ask("PING"), "+PONG");
+            thread::sleep(TICK);
+        }
+        senders.map(|sender| sender.join().unwrap())
+    });
+    assert!(told.iter().all(|it| it.starts_with("-TRYAGAIN") || it.starts_with("-UNKNOWN")));
+    assert!(told.iter().any(|it| it.contains("too many commands under way")), "{told:?}");
 }

@@ -48,7 +48,8 @@ impl Capacity {
 
     /// Values never move, so a few small ones can keep much of the arena from larger ones.
     pub(crate) fn is_splintered(self, store: &Store) -> bool {
-        let most = self.store_bytes.saturating_add(LONG_GAP_BYTES).saturating_mul(2);
+        // A transfer holds the values twice, in slots that are up to an eighth longer.
+        let most = (self.store_bytes / 4).saturating_mul(9).saturating_add(2 * LONG_GAP_BYTES);
         store.arena_bytes_without_gaps_of(LONG_GAP_BYTES) >= most
     }
 }
@@ -122,7 +123,7 @@ mod tests {
             }
         }
         assert!(capacity.is_filled_by(&store) && store.payload_bytes() < 32 << 20);
-        assert!(store.arena_bytes() <= (192 + 8) << 20, "{}", store.arena_bytes());
+        assert!(store.arena_bytes() <= (208 + 8) << 20, "{}", store.arena_bytes());
         store.writer(2).clear();
         store.sweep(usize::MAX);
         store.join_gaps(usize::MAX);

@@ -63,6 +63,14 @@ pub struct Limits {
     pub scrub_pause: Duration,
 }
 
+impl Limits {
+    /// How much of its time a request may spend waiting for memory. One that went on with none to
+    /// spare would fail the whole batch that it joined.
+    pub(crate) fn wait_for_memory(&self) -> Duration {
+        self.request_timeout / 2
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Limits {

@@ -27,7 +27,7 @@ pub struct Settings {
     pub limits: Limits,
     /// The longest that a disk takes over a request.
     pub disk_latency: Duration,
-    /// Whether to keep a readable [`Trace`].
+    /// Whether to keep a readable [`Trace`](crate::Trace).
     pub is_traced: bool,
 }
 

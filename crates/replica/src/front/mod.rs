@@ -158,9 +158,9 @@ impl Front {
         }
     }
 
-    pub fn next_unit(&mut self, state: &State, now: Duration) -> Option<Unit> {
-        while let Some(id) = self.pool.next_with_work() {
-            let limits = &self.limits;
+    pub fn next_unit(&mut self, state: &State) -> Option<Unit> {
+        while let Some(turn) = self.pool.next_turn() {
+            let (id, limits) = (turn.id, &self.limits);
             if self.is_draining {
                 self.pool.change(id, |it| it.fail_the_rest(SHUTTING_DOWN, limits.command_bytes));
                 continue;
@@ -168,8 +168,8 @@ impl Front {
             let is_store_full = self.capacity.is_filled_by(&state.store);
             let mut draft = Draft::new(state, is_store_full, limits, &self.bulletin);
             self.pool.change(id, |connection| connection.take_commands(&mut draft));
-            if let Some(unit) = draft.finish(id, now + limits.request_timeout) {
-                self.pool.charge(&unit, self.tally.take(&unit.accesses));
+            if let Some(unit) = draft.finish(id, turn.since + limits.request_timeout) {
+                self.pool.charge(turn, &unit, self.tally.take(&unit.accesses));
                 return Some(unit);
             }
         }

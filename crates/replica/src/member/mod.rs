@@ -246,7 +246,7 @@ impl Member {
         }
         env.front.follow(&env.links);
         env.front.advertise(self.session.is_some(), self.coordinator());
-        self.requests.collect(&mut env.front, &self.state, env.now)?;
+        self.requests.collect(&mut env.front, &self.state)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();
         match &mut self.session {

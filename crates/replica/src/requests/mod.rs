@@ -75,18 +75,13 @@ impl Requests {
     }
 
     /// Takes the units that have arrived.
-    pub fn collect(
-        &mut self,
-        front: &mut Front,
-        state: &State,
-        now: Duration,
-    ) -> Result<(), StoreError> {
+    pub fn collect(&mut self, front: &mut Front, state: &State) -> Result<(), StoreError> {
         while self.crowded_out.front().is_some_and(|unit| front.pool.reserve(unit))
             && let Some(unit) = self.crowded_out.pop_front()
         {
             self.admit(unit, front, state)?;
         }
-        while let Some(unit) = front.next_unit(state, now) {
+        while let Some(unit) = front.next_unit(state) {
             let has_turn = self.crowded_out.is_empty() || unit.has_modest_replies();
             match has_turn && front.pool.reserve(&unit) {
                 true => self.admit(unit, front, state)?,
@@ -188,12 +183,13 @@ impl Requests {
     }
 
     pub fn tick(&mut self, now: Duration, front: &mut Front) {
-        // One that left with no time to spare would fail the whole batch that it joined.
-        let needed_until = now + self.limits.request_timeout / 2;
-        let late = self.crowded_out.partition_point(|unit| needed_until >= unit.deadline);
-        for unit in self.crowded_out.drain(..late) {
-            self.answers.fail(&unit, Setback::CrowdedOut, false, front);
-        }
+        let needed_until = now + self.limits.request_timeout - self.limits.wait_for_memory();
+        self.crowded_out.retain(|unit| {
+            if needed_until >= unit.deadline {
+                self.answers.fail(unit, Setback::CrowdedOut, false, front);
+            }
+            needed_until < unit.deadline
+        });
         self.writes.expire(now, &mut self.answers, front);
         self.reads.expire(now, &mut self.answers, front);
         self.registers.expire(now, &mut self.answers, front);

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::ConnectionId;
+use super::turns::Size;
 use crate::Limits;
 use crate::front::Unit;
 use crate::front::connection::{Allowance, Connection};
@@ -39,6 +40,7 @@ impl Holding {
 /// A unit that is with the replica. It is charged even if its client has left.
 struct Flight {
     stamp: Option<Duration>,
+    size: Size,
     bytes: usize,
     reserved_bytes: usize,
 }
@@ -48,7 +50,8 @@ pub(super) struct Budget {
     usual: Allowance,
     /// Of connections.
     used_bytes: usize,
-    flight_bytes: usize,
+    /// By size.
+    flight_bytes: [usize; 2],
     /// Replies that are unread, or reserved.
     reply_bytes: usize,
     flights: BTreeMap<ConnectionId, Flight>,
@@ -62,7 +65,7 @@ impl Budget {
             limit_bytes: limits.client_memory_bytes,
             usual: Allowance { input_bytes: limits.unit_bytes, output_bytes: limits.output_bytes },
             used_bytes: 0,
-            flight_bytes: 0,
+            flight_bytes: [0; 2],
             reply_bytes: 0,
             flights: BTreeMap::new(),
             is_tight: false,
@@ -70,12 +73,11 @@ impl Budget {
     }
 
     pub fn total_bytes(&self) -> usize {
-        self.used_bytes + self.flight_bytes
+        self.used_bytes + self.flight_bytes.iter().sum::<usize>()
     }
 
-    /// Whether another unit may be taken. Part of the room is kept for modest ones.
-    pub fn has_room_for_unit(&self, is_modest: bool) -> bool {
-        self.flight_bytes < self.limit_bytes / if is_modest { 2 } else { 4 }
+    pub fn has_room_for_unit(&self, size: Size) -> bool {
+        self.flight_bytes[size as usize] < self.limit_bytes / 4
     }
 
     pub fn is_tight(&self) -> bool {
@@ -110,10 +112,10 @@ impl Budget {
         self.is_tight |= self.is_half_used();
     }
 
-    pub fn charge(&mut self, unit: &Unit, stamp: Option<Duration>) {
+    pub fn charge(&mut self, unit: &Unit, size: Size, stamp: Option<Duration>) {
         let bytes = unit.commands.capacity() + unit.index_bytes;
-        self.flight_bytes += bytes;
-        self.flights.insert(unit.connection, Flight { stamp, bytes, reserved_bytes: 0 });
+        self.flight_bytes[size as usize] += bytes;
+        self.flights.insert(unit.connection, Flight { stamp, size, bytes, reserved_bytes: 0 });
     }
 
     pub fn reserve(&mut self, unit: &Unit) -> bool {
@@ -127,7 +129,7 @@ impl Budget {
 
     pub fn settle(&mut self, id: ConnectionId) -> Option<Duration> {
         let flight = self.flights.remove(&id)?;
-        self.flight_bytes -= flight.bytes;
+        self.flight_bytes[flight.size as usize] -= flight.bytes;
         self.reply_bytes -= flight.reserved_bytes;
         flight.stamp
     }

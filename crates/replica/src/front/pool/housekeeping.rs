@@ -12,6 +12,8 @@ use crate::front::pace::HARMLESS_BYTES;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a closed connection may go without reading any of its last replies.
 const LINGER: Duration = Duration::from_secs(10);
+/// And how long in all, or a trickle would keep a revoked client's place for ever.
+const LONGEST_LINGER: Duration = Duration::from_secs(60);
 /// How long a connection may sit on its buffers while memory is short.
 const STALL_TIMEOUT: Duration = Duration::from_secs(1);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,6 +30,7 @@ impl Pool {
         {
             self.shed(id, Connection::abort);
         }
+        self.expire_turns();
         if self.budget.is_tight() || now - self.swept_at >= SWEEP_INTERVAL {
             self.swept_at = now;
             self.sweep();
@@ -53,7 +56,9 @@ impl Pool {
             });
             let connection = &self.connections[&id];
             let unread_for = self.now - connection.pace.read_at;
-            if connection.stream.is_closed && unread_for >= LINGER {
+            let closed_for = self.now - connection.pace.open_at;
+            if connection.stream.is_closed && (unread_for >= LINGER || closed_for >= LONGEST_LINGER)
+            {
                 self.shed(id, Connection::abort);
             } else if connection.is_clogged(allowance)
                 && !connection.is_busy

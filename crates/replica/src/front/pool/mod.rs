@@ -2,6 +2,7 @@
 
 mod budget;
 mod housekeeping;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -9,9 +10,9 @@ use std::time::Duration;
 use rustls::ServerConnection;
 
 use self::budget::{Budget, Holding};
+use self::turns::Turn;
 use super::connection::Connection;
 use super::pace::Pace;
-use super::unit::MODEST_BYTES;
 use crate::Limits;
 use crate::front::Unit;
 
@@ -39,8 +40,8 @@ pub(crate) struct Pool {
     strangers: BTreeMap<ConnectionId, Duration>,
     /// Connections that may have commands to take.
     queued: BTreeSet<ConnectionId>,
-    /// Those whose commands found no room, in the order of their turns.
-    deferred: VecDeque<ConnectionId>,
+    /// Those whose commands found no room, by size, oldest first.
+    deferred: [VecDeque<Turn>; 2],
     /// Connections that the host should attend to.
     announced: BTreeSet<ConnectionId>,
     budget: Budget,
@@ -59,7 +60,7 @@ impl Pool {
             next_id: 0,
             strangers,
             queued,
-            deferred: VecDeque::new(),
+            deferred: Default::default(),
             announced,
             budget: Budget::new(&limits),
             swept_at: now,
@@ -112,6 +113,9 @@ impl Pool {
         );
         if taken > 0 || before.output_bytes == 0 || connection.stream.is_closed && !was_closed {
             connection.pace.read_at = self.now;
+        }
+        if !was_closed {
+            connection.pace.open_at = self.now;
         }
         let has_news = after.output_bytes > before.output_bytes
             || connection.stream.is_closed && (!was_closed || after.output_bytes == 0)
@@ -202,37 +206,9 @@ impl Pool {
         self.announced.remove(&id);
     }
 
-    pub fn has_work(&self) -> bool {
-        !self.queued.is_empty() || !self.deferred.is_empty() && self.budget.has_room_for_unit(false)
-    }
-
-    /// The next connection that has commands to take.
-    pub(super) fn next_with_work(&mut self) -> Option<ConnectionId> {
-        let allowance = self.budget.allowance();
-        while self.budget.has_room_for_unit(false)
-            && let Some(id) = self.deferred.pop_front()
-        {
-            self.note(id, |connection| connection.is_deferred = false);
-            if self.connections.get(&id).is_some_and(|it| it.has_work(allowance)) {
-                return Some(id);
-            }
-        }
-        while let Some(id) = self.queued.pop_first() {
-            let Some(connection) = self.connections.get_mut(&id) else { continue };
-            if connection.has_work(allowance) && !connection.is_deferred {
-                if self.budget.has_room_for_unit(connection.buffered_bytes() <= MODEST_BYTES) {
-                    return Some(id);
-                }
-                connection.is_deferred = true;
-                self.deferred.push_back(id);
-            }
-        }
-        None
-    }
-
     /// Counts a unit against the budget until it is [settled](Self::settle).
-    pub(super) fn charge(&mut self, unit: &Unit, stamp: Option<Duration>) {
-        self.budget.charge(unit, stamp);
+    pub(super) fn charge(&mut self, turn: Turn, unit: &Unit, stamp: Option<Duration>) {
+        self.budget.charge(unit, turn.size, stamp);
     }
 
     /// Sets memory aside for a unit's replies, or returns `false` if that has to wait.
@@ -252,7 +228,7 @@ impl Pool {
     /// Whether every command that has arrived is answered, and the host has been offered the replies.
     pub fn is_drained(&self) -> bool {
         self.queued.is_empty()
-            && self.deferred.is_empty()
+            && self.deferred.iter().all(VecDeque::is_empty)
             && self.announced.is_empty()
             && !self.connections.values().any(|it| it.is_busy && !it.stream.is_closed)
     }
