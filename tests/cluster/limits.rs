@@ -284,6 +284,9 @@ fn commands_that_find_no_room_are_refused_in_time_and_hold_up_no_small_one() {
         }
         senders.map(|sender| sender.join().unwrap())
     });
-    assert!(told.iter().all(|it| it.starts_with("-TRYAGAIN") || it.starts_with("-UNKNOWN")));
+    assert!(
+        told.iter().all(|it| it.starts_with("-TRYAGAIN") || it.starts_with("-UNKNOWN")),
+        "{told:?}"
+    );
     assert!(told.iter().any(|it| it.contains("too many commands under way")), "{told:?}");
 }

@@ -16,7 +16,6 @@ pub(crate) const KEY_OVERHEAD_BYTES: usize = 160;
 /// Any value fits in a gap of this length.
 const LONG_GAP_BYTES: u64 = 32 << 20;
 
-const TELL_INTERVAL: Duration = Duration::from_secs(1);
 /// A seat that is silent for this long no longer counts.
 const FORGET_AFTER: Duration = Duration::from_secs(10);
 
@@ -58,7 +57,6 @@ impl Capacity {
 #[derive(Default)]
 pub(crate) struct Capacities {
     heard: BTreeMap<Seat, (Capacity, Duration)>,
-    tell_at: Duration,
 }
 
 impl Capacities {
@@ -66,15 +64,6 @@ impl Capacities {
     pub fn hear(&mut self, seat: Seat, capacity: Option<Capacity>, now: Duration) {
         let heard = self.heard.entry(seat).or_insert((Capacity::UNLIMITED, now));
         *heard = (capacity.unwrap_or(heard.0), now);
-    }
-
-    /// Whether it is time to tell the others of `own`.
-    pub fn should_tell(&mut self, own: Capacity, now: Duration) -> bool {
-        let is_due = own != Capacity::UNLIMITED && now >= self.tell_at;
-        if is_due {
-            self.tell_at = now + TELL_INTERVAL;
-        }
-        is_due
     }
 
     /// The most that a quorum can store. So a large seat does not fill the others until they fail,

@@ -116,7 +116,8 @@ impl Member {
         }
         self.must_steer = true;
         self.state.sweep();
-        self.share_capacity(env);
+        let seats = env.links.charter().seats;
+        env.front.capacity = self.capacities.of_quorum(env.limits.capacity, seats, env.now);
         if env.front.capacity.is_splintered(&self.state.store) {
             self.state.store.join_gaps(JOINED_PER_TICK);
         }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::Member;
-use crate::TICK;
 use crate::session::Session;
 use crate::surroundings::Surroundings;
 use crate::views::{Condition, View};
 use crate::wire::Control;
+use crate::{Capacity, TICK};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 /// Under load a replica that is catching up is level only now and then.
@@ -89,17 +89,13 @@ impl Member {
         let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };
         if std::mem::take(&mut self.is_report_owed) || is_news || env.now - *at >= interval {
             self.reported = (report.clone(), env.now);
+            // First, or the report would count for a seat without a limit.
+            if env.limits.capacity != Capacity::UNLIMITED {
+                env.links.all().for_each(|link| link.send(&Control::Capacity(env.limits.capacity)));
+            }
             let message = Control::Report(env.links.edition(), Box::new(report.clone()));
             env.links.all().for_each(|link| link.send(&message));
         }
-    }
-
-    pub(super) fn share_capacity(&mut self, env: &mut Surroundings) {
-        let own = env.limits.capacity;
-        if self.capacities.should_tell(own, env.now) {
-            env.links.all().for_each(|link| link.send(&Control::Capacity(own)));
-        }
-        env.front.capacity = self.capacities.of_quorum(own, env.links.charter().seats, env.now);
     }
 
     /// Has the next step report, so that a new link never starts with news older than itself.
