@@ -16,7 +16,10 @@ const READY_FOR: Duration = Duration::from_millis(500);
 impl Member {
     pub(super) fn condition(&mut self, env: &Surroundings) -> Condition {
         let log = &self.state.log;
-        let is_durable = !self.is_journal_blocked()
+        // A voter's empty disk would count as a fault at a cold start.
+        let has_disk = log.synced() > 0 || log.last_index() == 0;
+        let is_durable = has_disk
+            && !self.is_journal_blocked()
             && log.weight_after(log.synced()) <= env.limits.pending_bytes as u64;
         if self.is_leaving {
             self.ready_until = Duration::ZERO;

@@ -11,6 +11,7 @@ for_each_protocol!(
     a_disk_hidden_since_an_aborted_cold_start_does_not_outrank_a_later_write,
     a_write_survives_power_loss_in_mid_transfer_and_a_rollback,
     the_old_seats_cannot_start_a_cluster_that_has_grown,
+    a_new_seat_is_not_taken_on_while_its_disk_is_empty,
     a_rollback_of_all_disks_is_refused_by_name,
     two_wiped_disks_beside_a_live_survivor_are_refused,
     an_owner_who_remembers_nothing_does_not_start_from_empty_disks_beside_a_missing_one,
@@ -130,6 +131,20 @@ fn the_old_seats_cannot_start_a_cluster_that_has_grown(protocol: ProtocolKind) {
         cluster.cold_start().unwrap();
         cluster.assert_all_hold("k", "v");
     }
+}
+
+/// Its host is honest, so the disk must not use up one of the faults that a cold start tolerates.
+fn a_new_seat_is_not_taken_on_while_its_disk_is_empty(protocol: ProtocolKind) {
+    let (mut cluster, _) = start(protocol);
+    let [a, _, _, d, e] = cluster.seats();
+    cluster.write(a, "k", "v");
+    cluster.sign(Amendment::Add(Seats::from_iter([d, e])));
+    cluster.restart_stopped();
+    cluster.until_just("it has read its disk", |it| it.of(e).epoch > 0);
+    cluster.stall_disk(e, millis(3000));
+    cluster.run_for(millis(2500));
+    assert!(cluster.of(e).applied > 0 && !cluster.is_settled());
+    cluster.until("five seats serve", |it| it.is_settled() && it.is_all_active());
 }
 
 fn a_rollback_of_all_disks_is_refused_by_name(protocol: ProtocolKind) {
