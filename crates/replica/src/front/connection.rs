@@ -98,6 +98,10 @@ impl Connection {
             && (!self.is_starved || *input_ended)
     }
 
+    pub fn has_whole_command(&mut self, command_bytes: usize) -> bool {
+        matches!(self.parser.scan(&self.stream.input, command_bytes), Ok(Some(_)))
+    }
+
     /// Whether it is neither read nor served until its client reads.
     pub fn is_clogged(&self, allowance: Allowance) -> bool {
         let Stream { output, input_ended, .. } = &self.stream;

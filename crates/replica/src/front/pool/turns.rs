@@ -51,7 +51,10 @@ impl Pool {
                 let is_modest = connection.buffered_bytes() <= MODEST_BYTES;
                 let size = if is_modest { Size::Modest } else { Size::Large };
                 let turn = Turn { id, since: self.now, size };
-                if self.budget.has_room_for_unit(size) {
+                // A part of a command makes no unit, and must not wait for each further read.
+                if self.budget.has_room_for_unit(size)
+                    || !connection.has_whole_command(self.limits.command_bytes)
+                {
                     return Some(turn);
                 }
                 connection.is_deferred = true;
