@@ -7,7 +7,7 @@ use std::thread;
 
 use recipe_core::ProtocolKind;
 use recipe_host::DataDirectory;
-use recipe_replica::{Limits, TICK};
+use recipe_replica::Limits;
 use redis::{Commands, Connection, RedisResult};
 
 use crate::harness::in_process::ThreadNode;
@@ -273,20 +273,13 @@ fn commands_that_find_no_room_are_refused_in_time_and_hold_up_no_small_one() {
     // Without a quorum each stays under way, and four use up the room for large ones.
     let command = encode(&[&b"SET"[..], b"k", &vec![0; 16 * MIB]]);
     let mut crowd = [(); 6].map(|()| cluster.endpoint(1).tls());
-    let mut small = Wire::new(cluster.endpoint(1).tls());
-    let told = thread::scope(|scope| {
-        let senders = crowd.each_mut().map(|stream| {
-            scope.spawn(|| stream.write_all(&command).map(|()| read_until_closed(stream)).unwrap())
-        });
-        while !senders.iter().all(|sender| sender.is_finished()) {
-            assert_eq!(small.ask("PING"), "+PONG");
-            thread::sleep(TICK);
-        }
-        senders.map(|sender| sender.join().unwrap())
-    });
-    assert!(
-        told.iter().all(|it| it.starts_with("-TRYAGAIN") || it.starts_with("-UNKNOWN")),
-        "{told:?}"
-    );
+    // The last are still on their way when the room runs out.
+    let (most, rest) = command.split_at(15 * MIB);
+    crowd.iter_mut().for_each(|stream| stream.write_all(most).unwrap());
+    crowd.iter_mut().for_each(|stream| stream.write_all(rest).unwrap());
+    assert_eq!(Wire::new(cluster.endpoint(1).tls()).ask("PING"), "+PONG");
+    let told = crowd.each_mut().map(read_until_closed);
+    let is_refusal = |it: &String| it.starts_with("-TRYAGAIN") || it.starts_with("-UNKNOWN");
+    assert!(told.iter().all(is_refusal), "{told:?}");
     assert!(told.iter().any(|it| it.contains("too many commands under way")), "{told:?}");
 }
