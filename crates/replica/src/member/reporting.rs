@@ -17,8 +17,7 @@ impl Member {
     pub(super) fn condition(&mut self, env: &Surroundings) -> Condition {
         let log = &self.state.log;
         // A voter's empty disk would count as a fault at a cold start.
-        let has_disk = log.synced() > 0 || log.last_index() == 0;
-        let is_durable = has_disk
+        let is_durable = log.synced() > 0
             && !self.is_journal_blocked()
             && log.weight_after(log.synced()) <= env.limits.pending_bytes as u64;
         if self.is_leaving {

@@ -1,9 +1,9 @@
 //! A cold start keeps every acknowledged write, or is refused.
 
 use recipe_core::{ProtocolKind, Seat, Seats};
-use recipe_replica::Durability;
 use recipe_replica::owner::{Amendment, Progress, Refusal};
-use recipe_sim::{ClockRate, Cluster, Lane, Op, Settings};
+use recipe_replica::{Durability, SeatState};
+use recipe_sim::{ClockRate, Cluster, Lane, Op, Settings, Weather};
 
 use crate::stage::{Meter, OWNER, Stage, is_active, is_protocol_to, millis, start};
 
@@ -12,6 +12,7 @@ for_each_protocol!(
     a_write_survives_power_loss_in_mid_transfer_and_a_rollback,
     the_old_seats_cannot_start_a_cluster_that_has_grown,
     a_new_seat_is_not_taken_on_while_its_disk_is_empty,
+    a_new_seat_has_not_caught_up_by_being_as_empty_as_a_wiped_one,
     a_rollback_of_all_disks_is_refused_by_name,
     two_wiped_disks_beside_a_live_survivor_are_refused,
     an_owner_who_remembers_nothing_does_not_start_from_empty_disks_beside_a_missing_one,
@@ -144,6 +145,25 @@ fn a_new_seat_is_not_taken_on_while_its_disk_is_empty(protocol: ProtocolKind) {
     cluster.stall_disk(e, millis(3000));
     cluster.run_for(millis(2500));
     assert!(cluster.of(e).applied > 0 && !cluster.is_settled());
+    cluster.until("five seats serve", |it| it.is_settled() && it.is_all_active());
+}
+
+fn a_new_seat_has_not_caught_up_by_being_as_empty_as_a_wiped_one(protocol: ProtocolKind) {
+    let (mut cluster, _) = start(protocol);
+    let [a, _, c, d, e] = cluster.seats();
+    cluster.write(a, "k", "v");
+    cluster.sign(Amendment::Add(Seats::from_iter([d, e])));
+    cluster.run_for(millis(1000));
+    cluster.cut_all_power();
+    *cluster.disk(c) = Default::default();
+    for seat in [c, e] {
+        cluster.set_weather(seat, Weather { starve: Some(Lane::Bulk), ..Weather::default() });
+    }
+    cluster.restart_stopped();
+    cluster.until("two seats serve", |it| is_active(it.status(a)));
+    cluster.run_for(millis(2000));
+    assert_eq!((cluster.of(e).applied, cluster.of(e).state), (0, SeatState::Joining));
+    cluster.heal_network();
     cluster.until("five seats serve", |it| it.is_settled() && it.is_all_active());
 }
 
