@@ -86,6 +86,21 @@ impl Value<'_> {
         self.vault.open(&self.record.value, out)
     }
 
+    /// Like [`append_to`](Self::append_to) for each in turn, but faster: all are copied before any is
+    /// checked, so that their cache misses overlap.
+    pub fn append_all(
+        mut values: impl Iterator<Item = Self> + Clone,
+        out: &mut Vec<u8>,
+    ) -> Result<(), StoreError> {
+        let start = out.len();
+        values.clone().for_each(|value| value.vault.copy(0, &value.record.value, out));
+        let checked = values.try_fold(start, |offset, value| {
+            let end = offset + value.size();
+            value.vault.check(0, &value.record.value, &mut out[offset..end]).map(|()| end)
+        });
+        checked.map(drop).inspect_err(|_| out.truncate(start))
+    }
+
     /// Checks it and returns it.
     pub fn to_vec(self) -> Result<Vec<u8>, StoreError> {
         let mut bytes = Vec::new();

@@ -43,6 +43,7 @@ mod staging;
 mod tests;
 mod vacancies;
 mod vault;
+mod walk;
 mod writer;
 
 use std::ops::Deref;
@@ -52,6 +53,7 @@ pub use contents::{Contents, Value};
 pub use deletions::Deletions;
 pub use page::{Page, PageId};
 pub use staging::Staging;
+pub use walk::Walk;
 pub use writer::Writer;
 
 use self::index::{Holding, Index};

@@ -117,6 +117,26 @@ fn an_altered_value_is_refused_and_leaves_no_trace() {
 }
 
 #[test]
+fn values_read_together_are_all_checked() {
+    let (mut store, memory) = watched_store();
+    let keys = [b"a", b"b", b"c"];
+    for (key, value) in keys.into_iter().zip([&b"first"[..], b"", b"third"]) {
+        store.writer(1).set(key, value).unwrap();
+    }
+    let values = keys.map(|key| store.get(key).unwrap());
+    let mut out = b"before ".to_vec();
+    Value::append_all(values.into_iter(), &mut out).unwrap();
+    assert_eq!(out, b"before firstthird");
+    for value in [values[0], values[2]] {
+        let flip = || memory.with(|bytes| bytes[value.record.value.slot().offset as usize] ^= 1);
+        flip();
+        assert_eq!(Value::append_all(values.into_iter(), &mut out), Err(StoreError::Tampered));
+        assert_eq!(out, b"before firstthird");
+        flip();
+    }
+}
+
+#[test]
 fn swapped_values_are_refused() {
     let (mut store, memory) = watched_store();
     store.writer(1).set(b"a", &[1; 16]).unwrap();
@@ -161,6 +181,25 @@ fn snapshots_keep_their_moment_whatever_order_they_are_dropped_in() {
         }
     }
     assert_holds(&store, &model);
+}
+
+#[test]
+fn a_walk_keeps_its_moment_and_lets_go_of_what_it_has_passed() {
+    let (mut store, mut model) = (store_over(MappedArena::anonymous()), Model::new());
+    churn(&mut store, &mut model, 0..5000);
+    let is_held = |page: &Holding| matches!(page, Holding::Shared(it) if Arc::strong_count(it) > 1);
+    let mut walk = Walk::from(store.snapshot());
+    let (then, mut seen) = (model.clone(), Model::new());
+    for round in 0.. {
+        let Some(page) = walk.page() else { break };
+        seen.extend(page.entries().map(|(key, value)| (key.to_vec(), value.to_vec().unwrap())));
+        walk.advance();
+        if round == 0 {
+            assert!(!is_held(&store.index.pages[0]) && is_held(&store.index.pages[1]));
+        }
+        churn(&mut store, &mut model, (round + 10) * 500..(round + 11) * 500);
+    }
+    assert!(seen == then && then != model);
 }
 
 #[test]

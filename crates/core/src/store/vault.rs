@@ -1,6 +1,7 @@
 //! Seals values into the arena, and checks them on their way back.
 
 use std::iter::successors;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::space::{Slot, Space};
@@ -38,6 +39,16 @@ impl Sealed {
         successors(Some(self), |sealed| sealed.earlier.as_deref())
     }
 
+    /// The pieces after the first `skipped` bytes, each with its place in what remains.
+    #[inline]
+    fn pieces_after(&self, skipped: u32) -> impl Iterator<Item = (&Sealed, Range<usize>)> {
+        let pieces = self.prefixes().take_while(move |it| it.len > skipped || skipped == 0);
+        pieces.map(move |piece| {
+            let end = (piece.len - skipped) as usize;
+            (piece, end - piece.slot().len as usize..end)
+        })
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.prefixes().map(Sealed::slot)
     }
@@ -70,18 +81,28 @@ impl Vault {
         out: &mut Vec<u8>,
     ) -> Result<(), StoreError> {
         let start = out.len();
+        self.copy(skipped, sealed, out);
+        self.check(skipped, sealed, &mut out[start..]).inspect_err(|_| out.truncate(start))
+    }
+
+    /// Appends the pieces as the host has them.
+    #[inline]
+    pub fn copy(&self, skipped: u32, sealed: &Sealed, out: &mut Vec<u8>) {
+        let start = out.len();
         out.resize(start + (sealed.len - skipped) as usize, 0);
-        for prefix in sealed.prefixes().take_while(|prefix| prefix.len > skipped || skipped == 0) {
-            let end = start + (prefix.len - skipped) as usize;
-            let piece = &mut out[end - prefix.slot().len as usize..end];
-            self.arena.read(prefix.offset, piece);
-            let cipher = &self.ciphers[(prefix.nonce / NONCES_PER_KEY) as usize];
-            if cipher.open(prefix.nonce, &[], piece, prefix.tag).is_err() {
-                out.truncate(start);
-                return Err(StoreError::Tampered);
-            }
+        for (piece, range) in sealed.pieces_after(skipped) {
+            self.arena.read(piece.offset, &mut out[start..][range]);
         }
-        Ok(())
+    }
+
+    /// Checks and decrypts what [`copy`](Self::copy) appended.
+    #[inline]
+    pub fn check(&self, skipped: u32, sealed: &Sealed, copy: &mut [u8]) -> Result<(), StoreError> {
+        sealed.pieces_after(skipped).try_for_each(|(piece, range)| {
+            let cipher = &self.ciphers[(piece.nonce / NONCES_PER_KEY) as usize];
+            let opened = cipher.open(piece.nonce, &[], &mut copy[range], piece.tag);
+            opened.map_err(|_| StoreError::Tampered)
+        })
     }
 }
 

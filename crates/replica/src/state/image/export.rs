@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use recipe_core::log::Records;
-use recipe_core::store::{Snapshot, StoreError};
+use recipe_core::store::{StoreError, Value, Walk};
 use recipe_core::{Index, Position};
 use serde_bytes::Bytes;
 
@@ -26,9 +26,8 @@ fn session_parts(sessions: &Sessions, part_bytes: usize) -> VecDeque<Part<'stati
 }
 
 struct PageCursor {
-    snapshot: Snapshot,
+    walk: Walk,
     since: Option<Index>,
-    page: usize,
     entry: usize,
     values: Vec<u8>,
 }
@@ -36,32 +35,38 @@ struct PageCursor {
 impl PageCursor {
     fn write_next(&mut self, max_bytes: usize, out: &mut Vec<u8>) -> Result<bool, StoreError> {
         let page = loop {
-            match self.snapshot.page(self.page) {
+            match self.walk.page() {
                 Some(page) if self.since.is_some_and(|since| page.version() <= since) => {
-                    self.page += 1
+                    self.walk.advance()
                 }
                 Some(page) => break page,
                 None => return Ok(false),
             }
         };
-        self.values.clear();
         let (mut taken, mut bytes) = (Vec::new(), 0);
         let mut rest = page.entries().skip(self.entry).peekable();
         while let Some((key, value)) = rest.next_if(|_| bytes < max_bytes) {
-            let start = self.values.len();
-            value.append_to(&mut self.values)?;
-            taken.push((key, value.version(), start..self.values.len()));
+            taken.push((key, value));
             bytes += key.len() + value.size();
         }
-        (self.page, self.entry) = match rest.peek() {
-            Some(_) => (self.page, self.entry + taken.len()),
-            None => (self.page + 1, 0),
-        };
-        let entry =
-            |(key, version, range)| (Bytes::new(key), version, Bytes::new(&self.values[range]));
-        let entries = taken.into_iter().map(entry).collect();
-        let piece = Piece { id: page.id(), version: page.version(), entries };
+        let has_more = rest.next().is_some();
+        drop(rest);
+
+        self.values.clear();
+        Value::append_all(taken.iter().map(|&(_, value)| value), &mut self.values)?;
+        let mut end = 0;
+        let entries = taken.iter().map(|&(key, value)| {
+            end += value.size();
+            (Bytes::new(key), value.version(), Bytes::new(&self.values[end - value.size()..end]))
+        });
+        let piece = Piece { id: page.id(), version: page.version(), entries: entries.collect() };
         wire::encode_into(&Part::Page(piece, page.deletions().clone()), out);
+        if has_more {
+            self.entry += taken.len();
+        } else {
+            self.entry = 0;
+            self.walk.advance();
+        }
         Ok(true)
     }
 }
@@ -88,9 +93,8 @@ impl Export {
             regime: state.regime.clone(),
         });
         let pages = since.map(|since| PageCursor {
-            snapshot: state.store.snapshot(),
+            walk: state.store.snapshot().into(),
             since: since.map(|position: Position| position.index),
-            page: 0,
             entry: 0,
             values: Vec::new(),
         });
