@@ -118,6 +118,13 @@ impl VolumeFile for File {
         self.sync_data()
     }
 
+    /// On this advice Linux starts writing the dirty pages, and drops only those that are clean.
+    #[cfg(target_os = "linux")]
+    fn begin_sync(&mut self, range: std::ops::Range<u64>) {
+        let length = (range.end - range.start).try_into().ok();
+        let _ = fadvise(self, range.start, length, Advice::DontNeed);
+    }
+
     #[cfg(target_os = "linux")]
     fn uncache(&mut self, offset: u64) -> io::Result<()> {
         Ok(fadvise(self, offset, None, Advice::DontNeed)?)

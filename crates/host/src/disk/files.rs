@@ -6,7 +6,9 @@ use recipe_replica::{FileKind, FileName};
 
 use super::{Access, Spare, Volume, path_of, spare};
 
-/// A draft is synced this often, because the journal's syncs would queue behind one huge flush.
+/// A draft goes to the medium in pieces of this size, because the journal's syncs queue behind each.
+const FLUSH_BYTES: u64 = 512 * 1024;
+/// It is synced this often, in case those pieces pile up.
 const MAX_DIRTY_BYTES: u64 = 8 * 1024 * 1024;
 /// Unless a segment was the spare, its last write and the zeros ahead lie within this much of its end.
 const LAST_WRITE_BYTES: u64 = 32 * 1024 * 1024;
@@ -40,6 +42,8 @@ pub fn write(volume: &dyn Volume, name: FileName, offset: u64, bytes: &[u8]) -> 
     let end = offset + bytes.len() as u64;
     if end / MAX_DIRTY_BYTES > offset / MAX_DIRTY_BYTES {
         file.sync()?;
+    } else if end / FLUSH_BYTES > offset / FLUSH_BYTES {
+        file.begin_sync(offset - offset % FLUSH_BYTES..end - end % FLUSH_BYTES);
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The file operations that a host needs, so that a test can put a treacherous disk under it.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 use recipe_replica::FileName;
@@ -53,6 +54,9 @@ pub trait VolumeFile: Send {
 
     /// Makes its contents and its length durable.
     fn sync(&mut self) -> io::Result<()>;
+
+    /// May start writing a range to the medium, and does not wait for it.
+    fn begin_sync(&mut self, _range: Range<u64>) {}
 
     /// Makes the next reads from `offset` on come from the medium, and not from a cache.
     fn uncache(&mut self, _offset: u64) -> io::Result<()> {
