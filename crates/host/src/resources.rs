@@ -23,7 +23,7 @@ pub struct Resources {
 
 impl Resources {
     /// The store gets a third of the memory, since a checkpoint or a transfer can hold it twice. It
-    /// gets a quarter of the disk, which holds it up to three times.
+    /// gets a quarter of the disk, which holds it up to three and a half times.
     pub fn limits(self) -> Limits {
         let index_bytes = self.memory_bytes / 3;
         let store_bytes = (self.arena_bytes.map_or(index_bytes, |bytes| bytes / 3))

@@ -1,16 +1,20 @@
 //! Keeps the state on disk: a journal of entries, and checkpoints that keep it short.
 
+mod draft;
 mod file;
 mod recovery;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 
 use recipe_core::log::{Log, Suffix};
 use recipe_core::planted::Fault;
 use recipe_core::store::StoreError;
-use recipe_core::{Entropy, Index, Position};
+use recipe_core::{Entropy, Index};
 use serde::{Deserialize, Serialize};
 
+use self::draft::Draft;
 pub(crate) use self::file::{FileReader, FileWriter, Vault};
 use self::recovery::Ledger;
 pub(crate) use self::recovery::Recovery;
@@ -24,20 +28,6 @@ use crate::{Counters, Limits, wire};
 struct Record {
     suffix: Suffix,
     committed: Index,
-}
-
-/// A checkpoint that is being written.
-struct Draft {
-    writer: FileWriter,
-    /// `None` once all of it has been handed to the disk.
-    export: Option<Export>,
-    applied: Position,
-    is_whole: bool,
-    /// The files so far do not lead to this state, so the journal waits until it is published.
-    is_barrier: bool,
-    is_waiting: bool,
-    /// The storage key was rotated after it was begun.
-    has_former_key: bool,
 }
 
 pub(crate) struct Journal {
@@ -140,7 +130,11 @@ impl Journal {
         if self.draft.is_none() && (self.jumped.is_some() || is_due) {
             self.begin_checkpoint(state);
         }
-        if !self.is_syncing && !self.is_blocked() && self.write_entries(&mut state.log) {
+        // Writes that outran the checkpoint for good would fill the disk.
+        let excess_bytes = self.ledger.journal_bytes.saturating_sub(self.limits.journal_bytes);
+        let is_ahead = self.draft.as_ref().is_some_and(|draft| draft.is_behind(excess_bytes));
+        let must_wait = self.is_syncing || self.is_blocked() || is_ahead;
+        if !must_wait && self.write_entries(&mut state.log) {
             counters.syncs += 1;
         }
         self.write_draft()
@@ -211,21 +205,7 @@ impl Journal {
         let Some(draft) = self.draft.as_mut().filter(|draft| !draft.is_waiting) else {
             return Ok(());
         };
-        let request = match draft.export.is_some() {
-            true => {
-                let write_bytes = 2 * self.limits.message_bytes;
-                draft.writer.reserve(write_bytes + self.limits.message_bytes);
-                while let Some(export) =
-                    draft.export.as_mut().filter(|_| draft.writer.unwritten_bytes() < write_bytes)
-                {
-                    if !draft.writer.record(|out| export.write_next(out))? {
-                        draft.export = None;
-                    }
-                }
-                draft.writer.write()
-            }
-            false => DiskRequest::Publish { number: draft.writer.file.number },
-        };
+        let request = draft.next_request(self.ledger.journal_bytes, self.limits.message_bytes)?;
         draft.is_waiting = true;
         self.requests.push_back(request);
         Ok(())
