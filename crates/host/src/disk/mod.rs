@@ -1,6 +1,7 @@
-//! The two threads that carry out a replica's disk requests.
+//! The threads that carry out a replica's disk requests.
 
 mod directory;
+mod draft;
 mod files;
 mod journal;
 mod spare;
@@ -17,18 +18,25 @@ use recipe_replica::{DiskReply, DiskRequest, FileKind, FileName};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 pub use self::directory::DataDirectory;
+use self::draft::DraftWriter;
 use self::journal::JournalWriter;
 use self::spare::Spare;
 pub use self::volume::{Access, Volume, VolumeFile};
 
-/// Journal writes have a thread to themselves, so that they never wait behind a checkpoint. Each
-/// thread keeps its requests in order. The replica bounds how many are outstanding.
+/// Journal writes have a thread to themselves, so that they never wait behind a checkpoint. So do
+/// removals, which can take seconds. Each thread keeps its requests in order. The replica bounds how
+/// many are outstanding.
 pub(crate) struct Disk {
-    journal: mpsc::Sender<DiskRequest>,
-    others: mpsc::Sender<DiskRequest>,
+    journal: Worker,
+    removals: Worker,
+    others: Worker,
     replies: UnboundedReceiver<DiskReply>,
-    /// Last, because the threads end once the senders above are dropped.
-    _threads: [Joined; 2],
+}
+
+struct Worker {
+    requests: mpsc::Sender<DiskRequest>,
+    /// Last, because it ends once the sender is dropped.
+    _thread: Joined,
 }
 
 /// Waits for a thread when dropped, so that no write of one incarnation overlaps the next.
@@ -45,33 +53,26 @@ impl Disk {
         let (reply_sender, replies) = unbounded_channel();
         let spare = Arc::new(Spare::default());
         let spawn = |name: &str| {
-            let (sender, requests) = mpsc::channel();
+            let (requests, inbox) = mpsc::channel();
             let (volume, replies) = (Arc::clone(&volume), reply_sender.clone());
             let spare = Arc::clone(&spare);
             thread::Builder::new()
                 .name(name.into())
-                .spawn(move || serve(&*volume, &spare, &requests, &replies))
-                .map(|thread| (sender, Joined(Some(thread))))
+                .spawn(move || serve(&*volume, &spare, &inbox, &replies))
+                .map(|thread| Worker { requests, _thread: Joined(Some(thread)) })
         };
-        let (journal, first) = spawn("journal")?;
-        match spawn("disk") {
-            Ok((others, second)) => {
-                Ok(Disk { journal, others, replies, _threads: [first, second] })
-            }
-            Err(error) => {
-                drop(journal);
-                Err(error)
-            }
-        }
+        let (journal, removals, others) = (spawn("journal")?, spawn("removals")?, spawn("disk")?);
+        Ok(Disk { journal, removals, others, replies })
     }
 
     pub fn submit(&self, request: DiskRequest) {
-        let thread = match &request {
+        let worker = match &request {
             DiskRequest::Write { file, .. } if file.kind == FileKind::Journal => &self.journal,
+            DiskRequest::Remove { .. } => &self.removals,
             _ => &self.others,
         };
         // A thread that has ended has reported why.
-        let _ = thread.send(request);
+        let _ = worker.requests.send(request);
     }
 
     /// A reply, if one has come. Otherwise the task is woken for the next.
@@ -91,9 +92,9 @@ fn serve(
     requests: &mpsc::Receiver<DiskRequest>,
     replies: &UnboundedSender<DiskReply>,
 ) {
-    let mut journal = JournalWriter::new();
+    let mut writers = (JournalWriter::new(), DraftWriter::default());
     for request in requests {
-        let Some(reply) = execute(volume, spare, &mut journal, &request).transpose() else {
+        let Some(reply) = execute(volume, spare, &mut writers, &request).transpose() else {
             continue;
         };
         let failed = reply.is_err();
@@ -110,7 +111,7 @@ fn serve(
 fn execute(
     volume: &dyn Volume,
     spare: &Spare,
-    journal: &mut JournalWriter,
+    (journal, draft): &mut (JournalWriter, DraftWriter),
     request: &DiskRequest,
 ) -> io::Result<Option<DiskReply>> {
     Ok(Some(match *request {
@@ -121,12 +122,12 @@ fn execute(
         DiskRequest::Write { file, offset, ref bytes } => {
             match file.kind {
                 FileKind::Journal => journal.write(volume, spare, file, offset, bytes)?,
-                _ => files::write(volume, file, offset, bytes)?,
+                _ => draft.write(volume, file, offset, bytes)?,
             }
             DiskReply::Written(file)
         }
         DiskRequest::Publish { number } => {
-            files::publish(volume, number)?;
+            draft.publish(volume, number)?;
             DiskReply::Published
         }
         DiskRequest::Remove { ref files } => {

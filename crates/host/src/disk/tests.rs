@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -23,6 +24,13 @@ impl Disk {
     fn write(&mut self, file: FileName, offset: u64, bytes: &[u8]) -> DiskReply {
         let bytes = bytes.to_vec();
         self.ask(DiskRequest::Write { file, offset, bytes })
+    }
+
+    /// Returns the files that remain.
+    fn remove(&mut self, files: Vec<FileName>) -> DiskReply {
+        self.submit(DiskRequest::Remove { files });
+        self.removals.requests.send(DiskRequest::List).unwrap();
+        self.replies.blocking_recv().unwrap()
     }
 
     fn read(&mut self, file: FileName, offset: u64, len: usize) -> Vec<u8> {
@@ -60,9 +68,25 @@ fn a_draft_becomes_a_checkpoint_and_is_removed() {
     assert!(matches!(disk.ask(DiskRequest::List), DiskReply::Listed(all) if all == [checkpoint]));
     assert_eq!(disk.read(checkpoint, 4, 100), b"two");
 
-    let files = vec![draft, checkpoint];
-    disk.submit(DiskRequest::Remove { files });
-    assert!(matches!(disk.ask(DiskRequest::List), DiskReply::Listed(all) if all.is_empty()));
+    assert_eq!(disk.remove(vec![draft, checkpoint]), DiskReply::Listed(Vec::new()));
+}
+
+#[test]
+fn a_draft_does_not_wait_for_a_removal() {
+    let (root, mut disk) = start();
+    let (segment, draft) = (name(FileKind::Journal, 2), name(FileKind::Draft, 3));
+    disk.write(name(FileKind::Journal, 1), 0, b"first");
+    // The removal opens it to see how long it is, and that waits for a writer.
+    let pipe = root.path().join(segment.to_string());
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    disk.submit(DiskRequest::Remove { files: vec![segment] });
+    disk.submit(DiskRequest::Write { file: draft, offset: 0, bytes: b"draft".into() });
+    let reply = (0..3000).find_map(|_| {
+        thread::sleep(Duration::from_millis(10));
+        disk.replies.try_recv().ok()
+    });
+    fs::OpenOptions::new().write(true).open(pipe).unwrap();
+    assert_eq!(reply, Some(DiskReply::Written(draft)));
 }
 
 #[test]
@@ -72,15 +96,11 @@ fn an_obsolete_segment_is_reused_only_by_the_incarnation_that_wrote_it() {
     for left in [old, spare::NAME] {
         fs::write(root.path().join(left.to_string()), "under an old key").unwrap();
     }
-    let retire = |disk: &mut Disk, file| {
-        disk.submit(DiskRequest::Remove { files: vec![file] });
-        disk.ask(DiskRequest::List)
-    };
     disk.write(first, 0, b"first");
-    assert_eq!(retire(&mut disk, old), DiskReply::Listed(vec![first]));
+    assert_eq!(disk.remove(vec![old]), DiskReply::Listed(vec![first]));
     assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     disk.write(second, 0, b"2");
-    assert_eq!(retire(&mut disk, first), DiskReply::Listed(vec![second]));
+    assert_eq!(disk.remove(vec![first]), DiskReply::Listed(vec![second]));
     disk.write(third, 0, b"3");
     assert_eq!((disk.read(second, 0, 2), disk.read(third, 0, 5)), (b"2\0".into(), b"3irst".into()));
 }
