@@ -85,7 +85,7 @@ pub enum DiskRequest {
         /// The draft's number.
         number: u64,
     },
-    /// Remove files. This is not answered.
+    /// Remove files. This is not answered, and no other request needs to wait for it.
     Remove {
         /// The files.
         files: Vec<FileName>,

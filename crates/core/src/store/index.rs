@@ -116,9 +116,12 @@ impl Index {
         page.version = version;
         self.value_bytes += u64::from(value.len);
         if let Some(record) = page.find_mut(hash, key) {
-            self.value_bytes -= u64::from(record.value.len);
+            let (old_bytes, new_bytes) = (u64::from(record.value.len), u64::from(value.len));
             record.version = version;
-            return Some(std::mem::replace(&mut record.value, value));
+            let old = std::mem::replace(&mut record.value, value);
+            self.value_bytes -= old_bytes;
+            page.payload_bytes = page.payload_bytes + new_bytes - old_bytes;
+            return Some(old);
         }
         if page.records.len() >= PAGE_KEYS && page.id.depth < MAX_DEPTH {
             self.split(number);
@@ -156,6 +159,7 @@ impl Index {
             id,
             version: page.version,
             records: HashTable::new(),
+            payload_bytes: 0,
             deletions: Box::new(page.deletions.within(id)),
         });
         for record in page.records.drain() {

@@ -61,6 +61,12 @@ pub(super) struct Record {
     pub value: Sealed,
 }
 
+impl Record {
+    fn payload_bytes(&self) -> u64 {
+        self.key.len() as u64 + u64::from(self.value.len)
+    }
+}
+
 impl Clone for Record {
     fn clone(&self) -> Self {
         // `SmallVec`'s own `clone` goes byte by byte.
@@ -74,6 +80,8 @@ pub(super) struct Table {
     pub id: PageId,
     pub version: u64,
     pub records: HashTable<Record>,
+    /// The total length of its keys and values.
+    pub payload_bytes: u64,
     /// Boxed, to keep the list of pages dense for lookups.
     pub deletions: Box<Deletions>,
 }
@@ -87,7 +95,7 @@ impl Table {
     /// A page that may have lost any key up to `version`.
     pub fn new(id: PageId, version: u64) -> Self {
         let deletions = Box::new(Deletions::unknown_until(version));
-        Table { id, version, records: HashTable::new(), deletions }
+        Table { id, version, records: HashTable::new(), payload_bytes: 0, deletions }
     }
 
     #[inline]
@@ -101,12 +109,15 @@ impl Table {
 
     /// Adds a record whose key is not yet here.
     pub fn add(&mut self, record: Record) {
+        self.payload_bytes += record.payload_bytes();
         self.records.insert_unique(spread(record.hash), record, |record| spread(record.hash));
     }
 
     pub fn remove(&mut self, hash: u64, key: &[u8]) -> Option<Record> {
         let entry = self.records.find_entry(spread(hash), |record| *record.key == *key).ok()?;
-        Some(entry.remove().0)
+        let (record, _) = entry.remove();
+        self.payload_bytes -= record.payload_bytes();
+        Some(record)
     }
 
     pub fn slots(&self) -> impl Iterator<Item = Slot> + '_ {
@@ -130,6 +141,11 @@ impl<'a> Page<'a> {
     /// The version of the last write, removal or split that changed it.
     pub fn version(self) -> u64 {
         self.table.version
+    }
+
+    /// The total length of its keys and values.
+    pub fn payload_bytes(self) -> u64 {
+        self.table.payload_bytes
     }
 
     /// What it remembers of deleted keys, which a copy of it needs too.

@@ -54,6 +54,7 @@ fn assert_holds(contents: &Contents, model: &Model) {
     assert_eq!(contents.key_count(), model.len() as u64);
     let bytes: usize = model.iter().map(|(key, value)| key.len() + value.len()).sum();
     assert_eq!(contents.payload_bytes(), bytes as u64);
+    assert_eq!(contents.pages().map(Page::payload_bytes).sum::<u64>(), bytes as u64);
 }
 
 /// Makes the same random changes to a store and its model, one version each.

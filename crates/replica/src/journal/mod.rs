@@ -2,6 +2,7 @@
 
 mod draft;
 mod file;
+mod ledger;
 mod recovery;
 #[cfg(test)]
 mod tests;
@@ -10,13 +11,13 @@ use std::collections::VecDeque;
 
 use recipe_core::log::{Log, Suffix};
 use recipe_core::planted::Fault;
-use recipe_core::store::StoreError;
+use recipe_core::store::{Page, StoreError};
 use recipe_core::{Entropy, Index};
 use serde::{Deserialize, Serialize};
 
 use self::draft::Draft;
 pub(crate) use self::file::{FileReader, FileWriter, Vault};
-use self::recovery::Ledger;
+use self::ledger::Ledger;
 pub(crate) use self::recovery::Recovery;
 pub(crate) use crate::disk::{DiskReply, DiskRequest, FileKind, FileName};
 use crate::state::{Basis, Export, State};
@@ -58,22 +59,29 @@ impl Journal {
         let next_number =
             ledger.files.iter().map(|file| file.number).max().unwrap_or(0).saturating_add(1);
         let (segment, is_syncing, draft, jumped, requests) = Default::default();
-        (
-            Journal {
-                vault,
-                limits,
-                entropy,
-                ledger,
-                next_number,
-                segment,
-                is_syncing,
-                draft,
-                jumped,
-                is_outdated: false,
-                requests,
-            },
-            state,
-        )
+        let mut journal = Journal {
+            vault,
+            limits,
+            entropy,
+            ledger,
+            next_number,
+            segment,
+            is_syncing,
+            draft,
+            jumped,
+            is_outdated: false,
+            requests,
+        };
+        // The disk has no room for the next checkpoint beside what a crash left of the last.
+        journal.remove_obsolete_files();
+        (journal, state)
+    }
+
+    fn remove_obsolete_files(&mut self) {
+        let files = self.ledger.take_obsolete();
+        if !files.is_empty() {
+            self.requests.push_back(DiskRequest::Remove { files });
+        }
     }
 
     pub fn damage(&self) -> Option<&String> {
@@ -169,11 +177,9 @@ impl Journal {
         let Some(since) = self.ledger.checkpointed.filter(|_| may_be_partial) else {
             return Basis::Nothing;
         };
-        let changed =
-            state.store.pages().filter(|page| page.version() > since.index).count() as u64;
-        let data_bytes = state.store.payload_bytes();
-        let changed_bytes = data_bytes / state.store.pages().count() as u64 * changed;
-        if self.ledger.partial_bytes + changed_bytes < data_bytes / 2 {
+        let changed = state.store.pages().filter(|page| page.version() > since.index);
+        let changed_bytes: u64 = changed.map(Page::payload_bytes).sum();
+        if self.ledger.partial_bytes + changed_bytes < state.store.payload_bytes() / 2 {
             Basis::Store(since)
         } else {
             Basis::Nothing
@@ -241,21 +247,13 @@ impl Journal {
         else {
             return;
         };
-        let ledger = &mut self.ledger;
-        ledger.checkpointed = Some(applied);
-        ledger.partial_bytes += writer.file_bytes();
+        let number = writer.file.number;
+        self.ledger.files.push(FileName { number, kind: FileKind::Checkpoint });
+        self.ledger.files.retain(|&file| file != writer.file);
+        self.ledger.note_checkpoint(number, applied, writer.file_bytes(), is_whole);
         if is_whole {
-            ledger.start_afresh();
             self.is_outdated = has_former_key;
         }
-        let number = writer.file.number;
-        ledger.files.retain(|&file| file != writer.file);
-        let is_stale = |file: &mut FileName| {
-            file.number < number && (is_whole || file.kind != FileKind::Checkpoint)
-        };
-        self.requests.push_back(DiskRequest::Remove {
-            files: ledger.files.extract_if(.., is_stale).collect(),
-        });
-        ledger.files.push(FileName { number, kind: FileKind::Checkpoint });
+        self.remove_obsolete_files();
     }
 }

@@ -5,40 +5,11 @@
 
 use std::collections::VecDeque;
 
-use recipe_core::Position;
-
 use super::file::{FileReader, Vault};
+use super::ledger::Ledger;
 use super::{DiskReply, DiskRequest, FileKind, FileName, Record};
 use crate::state::{Basis, Import, ImportError, State};
 use crate::{Failure, Limits, wire};
-
-/// What the journal needs to know of the files, to carry on from them.
-#[derive(Default)]
-pub(super) struct Ledger {
-    pub(super) files: Vec<FileName>,
-    /// Where the latest checkpoint stands.
-    pub(super) checkpointed: Option<Position>,
-    /// The size of the checkpoints since the last whole one.
-    pub(super) partial_bytes: u64,
-    /// The size of the journal since the latest checkpoint.
-    pub(super) journal_bytes: u64,
-    /// What is wrong with the files, if they lack something that was synced.
-    pub(super) damage: Option<String>,
-    /// Whether any file that counts is sealed under a secret that was rotated out.
-    pub(super) has_former_key: bool,
-}
-
-impl Ledger {
-    /// Notes a whole checkpoint.
-    pub fn start_afresh(&mut self) {
-        (self.partial_bytes, self.damage, self.has_former_key) = (0, None, false);
-    }
-
-    /// Whether the journal must not carry on from these files.
-    pub fn needs_replacing(&self) -> bool {
-        self.damage.is_some() || self.has_former_key
-    }
-}
 
 pub(crate) struct Recovery {
     pub state: State,
@@ -50,14 +21,12 @@ pub(crate) struct Recovery {
     reader: Option<FileReader>,
     /// The checkpoint that is being read, until it is complete or has failed.
     import: Option<Import>,
-    latest_checkpoint: u64,
 }
 
 impl Recovery {
     pub fn new(state: State, vault: Vault, limits: Limits) -> (Self, DiskRequest) {
-        let (ledger, unread, reader, import, latest_checkpoint) = Default::default();
-        let recovery =
-            Recovery { state, ledger, vault, limits, unread, reader, import, latest_checkpoint };
+        let (ledger, unread, reader, import) = Default::default();
+        let recovery = Recovery { state, ledger, vault, limits, unread, reader, import };
         (recovery, DiskRequest::List)
     }
 
@@ -74,9 +43,7 @@ impl Recovery {
         match reply {
             DiskReply::Listed(mut files) if self.unread.is_none() => {
                 files.sort_by_key(|file| (file.kind == FileKind::Journal, file.number));
-                self.unread = Some(
-                    files.iter().copied().filter(|file| file.kind != FileKind::Draft).collect(),
-                );
+                self.unread = Some(files.iter().copied().collect());
                 self.ledger.files = files;
             }
             DiskReply::Read(bytes) => {
@@ -100,9 +67,7 @@ impl Recovery {
     }
 
     fn open_next_file(&mut self) {
-        let is_needed = |file: &FileName| {
-            file.kind == FileKind::Checkpoint || file.number > self.latest_checkpoint
-        };
+        let is_needed = |&file: &FileName| !self.ledger.is_obsolete(file);
         let file = std::iter::from_fn(|| self.unread.as_mut()?.pop_front()).find(is_needed);
         self.reader = file.map(FileReader::new);
         self.import =
@@ -151,13 +116,9 @@ impl Recovery {
         let Some(image) = import.take(part, &mut self.state.store)? else { return Ok(()) };
         let is_whole = image.basis() == Basis::Nothing;
         self.state.adopt(image)?;
-        self.ledger.partial_bytes += reader.bytes_read();
-        if is_whole {
-            // Earlier files no longer matter, whatever shape they are in.
-            self.ledger.start_afresh();
-        }
-        self.ledger.checkpointed = Some(self.state.applied);
-        (self.latest_checkpoint, self.import) = (reader.file.number, None);
+        let (number, bytes) = (reader.file.number, reader.bytes_read());
+        self.ledger.note_checkpoint(number, self.state.applied, bytes, is_whole);
+        self.import = None;
         Ok(())
     }
 
