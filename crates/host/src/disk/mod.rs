@@ -25,7 +25,7 @@ pub use self::volume::{Access, Volume, VolumeFile};
 
 /// Journal writes have a thread to themselves, so that they never wait behind a checkpoint. So do
 /// removals, which can take seconds. Each thread keeps its requests in order. The replica bounds how
-/// many are outstanding.
+/// many reads and writes are outstanding.
 pub(crate) struct Disk {
     journal: Worker,
     removals: Worker,
