@@ -51,6 +51,9 @@ pub struct Limits {
     /// How much log is kept for members that lag, and may be uncommitted or unsynced. Also how much
     /// may queue for one peer.
     pub log_bytes: usize,
+    /// How much log is kept at most while a seat copies the whole store. It needs the writes of that
+    /// time afterwards, so up to this limit the log may grow as long as the store.
+    pub catch_up_log_bytes: usize,
     /// The journal is checkpointed when it is longer than this and than half the data.
     pub journal_bytes: u64,
     /// How many frames a channel seals under one key.
@@ -86,6 +89,7 @@ impl Default for Limits {
             message_bytes: 256 * KIB,
             window_bytes: 4 * MIB,
             log_bytes: 64 * MIB,
+            catch_up_log_bytes: 256 * MIB,
             journal_bytes: 64 << 20,
             frames_per_key: Sender::FRAMES_PER_KEY,
             request_timeout: Duration::from_secs(4),

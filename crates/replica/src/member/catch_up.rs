@@ -5,7 +5,7 @@ use super::steering::adopt_announced;
 use crate::state::{Basis, Image, ImportError};
 use crate::surroundings::Surroundings;
 use crate::transfer::{Goal, Want};
-use crate::{Failure, TICK};
+use crate::{Failure, Limits, TICK};
 
 impl Member {
     pub(super) fn fetch(&mut self, env: &mut Surroundings) {
@@ -92,7 +92,8 @@ impl Member {
     /// Copying all pages takes time in proportion to the data, and the writes of that time must
     /// still be in the log afterwards.
     fn longest_log(&self, env: &Surroundings) -> u64 {
-        self.state.store.payload_bytes().max(env.limits.log_bytes as u64)
+        let Limits { log_bytes, catch_up_log_bytes, .. } = env.limits;
+        self.state.store.payload_bytes().min(catch_up_log_bytes as u64).max(log_bytes as u64)
     }
 
     pub(super) fn trim(&mut self, env: &Surroundings) {
