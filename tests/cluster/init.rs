@@ -75,7 +75,7 @@ fn bad_options_are_refused_by_name_and_nothing_is_written() {
 #[test]
 fn other_hosts_are_accepted_with_a_named_platform() {
     let cluster = Cluster::planned();
-    let hosts = "a.example,192.0.2.1,2001:db8::1,d.example,e.example";
+    let hosts = "a.example.,192.0.2.1,2001:db8::1,[2001:db8::2],e.example";
     run(cluster.command("init").args(["--hosts", hosts, "--platform", "software"])).succeeds();
     let config = fs::read_to_string(cluster.config()).unwrap();
     assert!(config.contains("id = 5\nhost = \"e.example\""));

@@ -125,7 +125,7 @@ impl SeatConfig {
 
     /// The names in its server certificate.
     pub fn server_names(&self) -> Vec<String> {
-        let host = self.host.to_string();
+        let host = self.host.certified_name().to_owned();
         let mut names = Vec::new();
         if self.host.loopback_address().is_some() {
             names.extend(["localhost", "127.0.0.1"].map(String::from));

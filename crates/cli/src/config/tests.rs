@@ -198,3 +198,21 @@ fn only_an_address_that_can_be_bound_is_this_machine() {
     // Reserved for documentation. Trying to bind it sends nothing.
     assert!(!is_this_machine("192.0.2.1"));
 }
+
+#[test]
+fn a_host_may_end_in_a_dot_or_stand_in_brackets() {
+    for (written, dialled, certified) in [
+        ("A.example.", "a.example.:7401", "a.example"),
+        ("localhost.", "localhost:7401", "localhost"),
+        ("[::1]", "[::1]:7401", "::1"),
+        ("[2001:DB8::1]", "[2001:db8::1]:7401", "2001:db8::1"),
+    ] {
+        let mut seat = sample().seats.remove(0);
+        seat.host = written.parse().unwrap();
+        assert_eq!(seat.client_address(), dialled);
+        assert!(seat.server_names().contains(&certified.into()), "{written}");
+    }
+    for bad in [".", "a..", "192.0.2.1.", "[192.0.2.1]", "[a]", "[::]", "[::1", "[::1]:7401"] {
+        assert!(bad.parse::<Host>().is_err(), "{bad}");
+    }
+}

@@ -1,12 +1,13 @@
 //! The machine that a seat is on.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A host name or an IP address, in a form that a certificate can carry.
+/// A host name or an IP address. A name keeps its final dot, which tells a resolver to try no search
+/// domain, and an IPv6 address loses its brackets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Host(String);
@@ -21,6 +22,11 @@ impl Host {
     pub(crate) fn at(&self, port: u16) -> String {
         let ip = self.0.parse::<IpAddr>();
         ip.map_or_else(|_| format!("{self}:{port}"), |ip| SocketAddr::new(ip, port).to_string())
+    }
+
+    /// What a certificate calls it. A name there never ends in a dot.
+    pub fn certified_name(&self) -> &str {
+        self.0.trim_end_matches('.')
     }
 
     /// `127.0.0.1`
@@ -43,12 +49,21 @@ impl FromStr for Host {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim();
-        match text.parse::<IpAddr>() {
+        let bracketed = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        let address = match bracketed {
+            Some(inner) => inner.parse::<Ipv6Addr>().map(IpAddr::V6),
+            None => text.parse(),
+        };
+        match address {
             Ok(address) if address.is_unspecified() => {
                 Err(format!("{text:?} names no machine; give the address that others reach it by"))
             }
             Ok(address) => Ok(Host(address.to_string())),
-            Err(_) if is_host_name(text) => Ok(Host(text.to_ascii_lowercase())),
+            // Resolvers find this name in a hosts file, and only without the dot.
+            Err(_) if text.eq_ignore_ascii_case("localhost.") => Ok(Host("localhost".into())),
+            Err(_) if is_host_name(text.strip_suffix('.').unwrap_or(text)) => {
+                Ok(Host(text.to_ascii_lowercase()))
+            }
             Err(_) => {
                 Err(format!("{text:?} is not a host; give a name or an IP address, without a port"))
             }

@@ -55,7 +55,7 @@ pub(super) fn read(source: &Source, tables: &[SeatTable]) -> Result<Vec<ListedSe
         })?;
         let host = &table.host;
         let mut claim = |value: &Number| match value.as_integer().map(u16::try_from) {
-            Some(Ok(port @ 1..)) if taken.insert((host, port)) => Ok(port),
+            Some(Ok(port @ 1..)) if taken.insert((host.certified_name(), port)) => Ok(port),
             Some(Ok(port @ 1..)) => Err(format!("port {port} is used twice on {host}; change one")),
             _ => Err(format!("{value} is not a port; give a number from 1 to 65535")),
         };
