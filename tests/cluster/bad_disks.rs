@@ -92,3 +92,26 @@ fn an_owner_file_of_an_unknown_format_is_refused_unchanged() {
         fs::write(&path, good).unwrap();
     }
 }
+
+#[test]
+fn a_file_that_looks_obsolete_is_not_removed_if_it_is_foreign_or_of_an_unknown_format() {
+    let mut old = Cluster::serving();
+    let backup = old.back_up("backup");
+    old.kill_all();
+    let foreign = snapshot(&old.data(3)).pop_first().unwrap().1;
+    let mut cluster = crate::backup::restored(old.protocol, &backup, &old.directory);
+    cluster.kill(3);
+    let own = snapshot(&cluster.data(3));
+    let future = with_format_version(own.values().next().unwrap(), 99);
+    for (name, bytes, cause) in [
+        ("journal-0000000001", &foreign, "belongs to another cluster"),
+        ("draft-0000000009", &foreign, "belongs to another cluster"),
+        ("journal-0000000001", &future, "has format version 99"),
+    ] {
+        let mut files = own.clone();
+        files.insert(name.into(), bytes.clone());
+        restore(&cluster.data(3), &files);
+        run(&mut cluster.node_command(3)).ends_with_error(&format!("{name} {cause}"));
+        assert!(snapshot(&cluster.data(3)) == files);
+    }
+}

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::file::{FileReader, Vault};
+use super::file::{FileReader, HEADER_BYTES, Vault};
 use super::ledger::Ledger;
 use super::{DiskReply, DiskRequest, FileKind, FileName, Record};
 use crate::state::{Basis, Import, ImportError, State};
@@ -34,8 +34,13 @@ impl Recovery {
         self.unread.is_some() && self.reader.is_none()
     }
 
-    fn read_bytes(&self) -> usize {
-        (4 * self.limits.message_bytes).max(1024)
+    /// Of an obsolete file only the header is read. The file is about to be removed, which must not
+    /// happen to one that another cluster or a later release wrote.
+    fn read_bytes(&self, file: FileName) -> usize {
+        match self.ledger.is_obsolete(file) {
+            true => HEADER_BYTES,
+            false => (4 * self.limits.message_bytes).max(1024),
+        }
     }
 
     /// Takes the reply to the last request, and returns the next request.
@@ -48,27 +53,30 @@ impl Recovery {
             }
             DiskReply::Read(bytes) => {
                 let Some(mut reader) = self.reader.take() else { return Ok(None) };
-                let ended = bytes.len() < self.read_bytes();
-                reader.feed(&bytes, ended);
-                self.read_records(&mut reader)?;
-                if ended { self.finish_file(&reader) } else { self.reader = Some(reader) }
+                if self.ledger.is_obsolete(reader.file) {
+                    reader.feed(&bytes, true);
+                    reader.read_header(&self.vault)?;
+                } else {
+                    let ended = bytes.len() < self.read_bytes(reader.file);
+                    reader.feed(&bytes, ended);
+                    self.read_records(&mut reader)?;
+                    if ended { self.finish_file(&reader) } else { self.reader = Some(reader) }
+                }
             }
             _ => return Ok(None),
         }
         if self.reader.is_none() {
             self.open_next_file();
         }
-        let len = self.read_bytes();
         Ok(self.reader.as_ref().map(|reader| DiskRequest::Read {
             file: reader.file,
             offset: reader.bytes_read(),
-            len,
+            len: self.read_bytes(reader.file),
         }))
     }
 
     fn open_next_file(&mut self) {
-        let is_needed = |&file: &FileName| !self.ledger.is_obsolete(file);
-        let file = std::iter::from_fn(|| self.unread.as_mut()?.pop_front()).find(is_needed);
+        let file = self.unread.as_mut().and_then(VecDeque::pop_front);
         self.reader = file.map(FileReader::new);
         self.import =
             file.filter(|file| file.kind == FileKind::Checkpoint).map(|_| Import::default());

@@ -29,7 +29,7 @@ use crate::{FileKind, FileName};
 
 const MAGIC: &[u8; 8] = b"RECIPE\0\0";
 const VERSION: u32 = 3;
-const HEADER_BYTES: usize = 68;
+pub(super) const HEADER_BYTES: usize = 68;
 const MARKER: &[u8; 8] = b"\xb7\x1e\xc0\x8d\x5a\xe3\x94\x6f";
 const LENGTH_BYTES: usize = 4;
 /// A file changes its key every 2^34 bytes.

@@ -83,7 +83,8 @@ impl FileReader {
         self.take(self.buffer.len().min(1));
     }
 
-    fn read_header(&mut self, vault: &Vault) -> Result<(), Failure> {
+    /// Fails if a sound header names another cluster or another format.
+    pub fn read_header(&mut self, vault: &Vault) -> Result<(), Failure> {
         let Some(&header): Option<&Header> = self.buffer.first_chunk() else { return Ok(()) };
         self.take(HEADER_BYTES);
         let (fields, sum) = header.split_at(HEADER_BYTES - 8);
