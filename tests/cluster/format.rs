@@ -1,4 +1,4 @@
-//! Cluster directories that were written in each format, which every later release must open.
+//! Cluster directories that were written in each released format, which every later release must open.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,6 @@ use crate::rust_client::sessions::ask;
 /// Only the present format's fixtures can be rewritten.
 const ORDERED: &str = "format-3";
 const UNSETTLED: &str = "format-3-unsettled";
-const EARLIER: [&str; 2] = ["format-1", "format-2"];
-const EARLIER_UNSETTLED: [&str; 1] = ["format-2-unsettled"];
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(name)
@@ -57,18 +55,16 @@ fn start_from(name: &str, protocol: ProtocolKind) -> Cluster {
 
 #[test]
 fn its_disks_and_its_backup_are_read_back() {
-    for name in EARLIER.into_iter().chain([ORDERED]) {
-        let mut cluster = start_from(name, raft());
-        assert_holds_the_data(&cluster);
-        assert_holds_the_data(&restored(raft(), &fixture(name).join("backup"), &cluster.directory));
-        // The disks now hold files of both that format and the present one.
-        let replies = Wire::new(cluster.endpoint(2).tls())
-            .ask("WATCH later 'in the checkpoint'; MULTI; SET later third; EXEC");
-        assert_eq!(replies, "+OK; +OK; +QUEUED; *1 [+OK]");
-        cluster.power_cycle();
-        assert_holds_the_data(&cluster);
-        assert_eq!(cluster.get("later"), "third");
-    }
+    let mut cluster = start_from(ORDERED, raft());
+    assert_holds_the_data(&cluster);
+    assert_holds_the_data(&restored(raft(), &fixture(ORDERED).join("backup"), &cluster.directory));
+    // The disks now hold files of both the release that wrote them and this one.
+    let replies = Wire::new(cluster.endpoint(2).tls())
+        .ask("WATCH later 'in the checkpoint'; MULTI; SET later third; EXEC");
+    assert_eq!(replies, "+OK; +OK; +QUEUED; *1 [+OK]");
+    cluster.power_cycle();
+    assert_holds_the_data(&cluster);
+    assert_eq!(cluster.get("later"), "third");
 }
 
 const SESSIONS: [&str; 2] = ["checkpointed", "journaled"];
@@ -96,12 +92,10 @@ fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {
 
 #[test]
 fn writes_that_had_not_settled_are_read_back() {
-    for name in EARLIER_UNSETTLED.into_iter().chain([UNSETTLED]) {
-        let cluster = start_from(name, abd());
-        assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
-        assert_holds_the_data(&cluster);
-        assert_eq!(cluster.get("settled"), "before");
-    }
+    let cluster = start_from(UNSETTLED, abd());
+    assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
+    assert_holds_the_data(&cluster);
+    assert_eq!(cluster.get("settled"), "before");
 }
 
 /// Rewriting needs a variable too, so that running every ignored test cannot bless a changed format.

@@ -36,6 +36,7 @@ mod libraries;
 mod limits;
 mod long;
 mod members;
+mod missing_clauses;
 mod monitoring;
 mod power_loss;
 #[cfg(target_os = "linux")]

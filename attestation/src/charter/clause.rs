@@ -84,7 +84,7 @@ impl Charter {
         self.clauses.contains(&Clause::TrustedClock)
     }
 
-    /// See [`Clause::Service`].
+    /// See [`Clause::Service`]. Without it, no replica runs.
     pub fn service(&self) -> Option<&str> {
         find_clause!(self, Service).map(String::as_str)
     }
@@ -101,7 +101,7 @@ impl Charter {
         find_clause!(self, Rotation).unwrap_or(&NONE)
     }
 
-    /// See [`Clause::Clients`]. Without it, any certificate from the owner may do everything.
+    /// See [`Clause::Clients`]. Without it, no client is served.
     pub fn clients(&self) -> Option<&BTreeMap<String, Client>> {
         find_clause!(self, Clients)
     }

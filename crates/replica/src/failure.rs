@@ -19,6 +19,9 @@ pub enum SetupError {
         /// What this replica was given.
         given: String,
     },
+    /// The charter does not say which service may run on the cluster's data.
+    #[error("the charter names no service, so no program may run it")]
+    NoService,
     /// The key or the platform is not the charter's.
     #[error("these files do not belong together: {0}")]
     Admission(#[from] AdmissionError),

@@ -9,7 +9,7 @@ use clap::{Args, Subcommand, value_parser};
 use itertools::Itertools;
 use recipe_host::days_left;
 use recipe_replica::Rights;
-use recipe_replica::owner::{AmendmentError, DEFAULT_CLIENT_DAYS, TermsChange};
+use recipe_replica::owner::{DEFAULT_CLIENT_DAYS, TermsChange};
 
 use crate::directory::{ClusterDirectory, client_pems};
 use crate::options::parse_client;
@@ -101,10 +101,10 @@ async fn change(Named { directory, name }: &Named, change: TermsChange) -> Resul
 async fn list(directory: &ClusterDirectory) -> Result<()> {
     let mut onlooker = Onlooker::of_live_cluster(directory).await?;
     let steward = &*onlooker.steward();
-    let clients = steward.charter().charter().clients().ok_or(AmendmentError::NoListOfClients)?;
+    let clients = steward.charter().charter().clients().cloned().unwrap_or_default();
     let width = clients.keys().map(String::len).fold("CLIENT".len(), usize::max);
     let mut table = format!("{:width$}  DAYS LEFT  MAY    KEYS\n", "CLIENT");
-    for (name, client) in clients {
+    for (name, client) in &clients {
         let Some(Rights { read_only, prefixes }) = steward.rights_of(client) else { continue };
         let days = client.certificates.last().map_or(0, |latest| days_left(latest.expires_at));
         let may = if read_only { "read" } else { "write" };

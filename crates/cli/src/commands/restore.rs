@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use recipe_core::{Entropy, Seat};
 use recipe_host::make_directory;
@@ -78,12 +78,11 @@ async fn restore(
     let mut backup = start.as_slice().chain(backup);
     new.default_to(&latest);
     let Founded { config, secrets } = new.found(command_line, Some(&keys))?;
-    if let Some(service) = charter.charter().service() {
-        ensure!(
-            secrets.charter.charter().service() == Some(service),
-            "the backup is of the service {service:?}; restore it with the program that runs that"
-        );
-    }
+    let service = latest.service().context("the old charter names no service, so no program may restore it; use a later copy of its owner/")?;
+    ensure!(
+        secrets.charter.charter().service() == Some(service),
+        "the backup is of the service {service:?}; restore it with the program that runs that"
+    );
     let mut restorer = Restorer::new(
         &keys,
         charter.charter(),

@@ -14,7 +14,7 @@ use super::stream::Stream;
 use crate::Rights;
 use crate::certificates::fingerprint;
 
-const REVOKED: &str = "NOAUTH the owner has revoked this client certificate; ask for a new one";
+const REVOKED: &str = "NOAUTH the owner has revoked this client certificate, or never listed it; ask for one from `recipe client add`";
 
 /// How much a connection may have waiting before it is neither read nor served any further.
 #[derive(Clone, Copy)]

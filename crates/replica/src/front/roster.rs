@@ -9,28 +9,27 @@ use recipe_core::cipher::Secret;
 use crate::Rights;
 use crate::certificates::fingerprint;
 
-/// Rights by certificate. `None` where the charter has no list, and so serves all the owner's clients.
-pub(super) struct Roster(Option<BTreeMap<[u8; 32], Arc<Rights>>>);
+/// Rights by certificate. Nobody else is served, even where the charter has no list at all.
+pub(super) struct Roster(BTreeMap<[u8; 32], Arc<Rights>>);
 
 impl Roster {
     pub fn of(charter: &Charter, secret: &Secret) -> Self {
-        Roster(charter.clients().map(|clients| {
-            let mut listed = BTreeMap::new();
-            for client in clients.values() {
-                let Some(rights) = Rights::open(&client.sealed_rights, secret) else { continue };
-                let rights = Arc::new(rights);
-                listed
-                    .extend(client.certificates.iter().map(|it| (it.fingerprint, rights.clone())));
-            }
-            listed
-        }))
+        if charter.clients().is_none() {
+            tracing::warn!(
+                "the charter has no list of clients, so none is served; list each with `recipe client add`"
+            );
+        }
+        let mut listed = BTreeMap::new();
+        for client in charter.clients().into_iter().flat_map(BTreeMap::values) {
+            let Some(rights) = Rights::open(&client.sealed_rights, secret) else { continue };
+            let rights = Arc::new(rights);
+            listed.extend(client.certificates.iter().map(|it| (it.fingerprint, rights.clone())));
+        }
+        Roster(listed)
     }
 
     /// The rights of whoever holds this certificate, which TLS has checked.
     pub fn rights(&self, certificate: &[u8]) -> Option<Arc<Rights>> {
-        match &self.0 {
-            Some(listed) => listed.get(&fingerprint(certificate)).cloned(),
-            None => Some(Arc::default()),
-        }
+        self.0.get(&fingerprint(certificate)).cloned()
     }
 }

@@ -80,9 +80,6 @@ pub enum AmendmentError {
         /// The seats.
         lacking: Seats,
     },
-    /// The charter was signed before charters listed clients.
-    #[error("this cluster's charter has no list of clients; `recipe owner rotate` gives it one")]
-    NoListOfClients,
     /// The charter lists no such client.
     #[error("there is no client {0:?}; `recipe client list` names them")]
     NoSuchClient(String),

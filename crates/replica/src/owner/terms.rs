@@ -102,7 +102,7 @@ impl Steward {
         change: TermsChange,
         charter: &mut Charter,
     ) -> Result<Option<ClientFiles>, AmendmentError> {
-        let listed = || charter.clients().cloned().ok_or(AmendmentError::NoListOfClients);
+        let listed = || charter.clients().cloned().unwrap_or_default();
         let Rotation { number, oldest_on_disk, .. } = *charter.rotation();
         let (name, client, days) = match change {
             TermsChange::Policy { rotates_keys } => {
@@ -134,18 +134,18 @@ impl Steward {
                 return Ok(None);
             }
             TermsChange::RevokeClient(name) => {
-                let mut clients = listed()?;
+                let mut clients = listed();
                 clients.remove(&name).ok_or(AmendmentError::NoSuchClient(name))?;
                 charter.set(Clause::Clients(clients));
                 return Ok(None);
             }
-            TermsChange::AddClient { name, .. } if listed()?.contains_key(&name) => {
+            TermsChange::AddClient { name, .. } if listed().contains_key(&name) => {
                 return Err(AmendmentError::ClientExists(name));
             }
             TermsChange::AddClient { name, rights, days } => {
                 (name, self.keys.new_client(&rights, &mut self.entropy), days)
             }
-            TermsChange::RenewClient { name, days } => match listed()?.remove(&name) {
+            TermsChange::RenewClient { name, days } => match listed().remove(&name) {
                 Some(client) => (name, client, days),
                 None => return Err(AmendmentError::NoSuchClient(name)),
             },

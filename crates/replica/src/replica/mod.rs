@@ -107,7 +107,8 @@ impl Replica {
                 given: protocol.name(),
             });
         }
-        if let Some(required) = charter.charter().service().filter(|&name| name != service.name()) {
+        let required = charter.charter().service().ok_or(SetupError::NoService)?;
+        if required != service.name() {
             let (required, given) = (required.to_owned(), service.name().to_owned());
             return Err(SetupError::Service { required, given });
         }

@@ -3,7 +3,7 @@
 //! | Header | Record |
 //! |---|---|
 //! | `RECIPE\0\0` | a fixed marker, 8 bytes |
-//! | format version, 32 bits | the header's last 8 bytes, except in version 1 |
+//! | format version, 32 bits | the header's last 8 bytes |
 //! | cluster id, 16 bytes | length of the payload, 32 bits |
 //! | name of the storage secret, 8 bytes | the payload, encrypted |
 //! | random salt, 24 bytes | its tag, 16 bytes |

@@ -95,14 +95,12 @@ impl FileReader {
         };
         let (file, version) = (self.file, fields.get_u32_le());
         let cluster = ClusterId(fields.get_u128().to_be_bytes());
-        if !(1..=VERSION).contains(&version) {
+        if version != VERSION {
             return Err(Failure::UnknownFormat { file, version });
         } else if cluster != vault.cluster {
             return Err(Failure::ForeignFile { file, cluster });
         }
-        if version > 1 {
-            self.marker = marker(&header);
-        }
+        self.marker = marker(&header);
         let mut secrets = [&vault.secret].into_iter().chain(&vault.former).enumerate();
         match secrets.find(|(_, secret)| fields.starts_with(&name_of(secret))) {
             Some((age, secret)) => {

@@ -91,9 +91,6 @@ impl Import {
                 let (sessions, records) = Default::default();
                 self.0 = Some(Image { pages, sessions, suffix, committed, records });
             }
-            (Part::BarePage(piece), Some(Image { pages: Some((_, staging)), .. })) => {
-                piece.stage(store, staging)?
-            }
             (Part::Page(piece, deletions), Some(Image { pages: Some((_, staging)), .. })) => {
                 piece.stage(store, staging)?;
                 staging.set_deletions(piece.id, deletions);

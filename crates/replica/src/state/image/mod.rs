@@ -53,9 +53,8 @@ enum Part<'a> {
         after: Position,
         committed: Index,
     },
-    /// From formats 1 and 2, which kept no deletions. Its absent keys take its version. That is before
-    /// any `WATCH`, so replicas decide alike wherever they last checkpointed in such a format.
-    BarePage(#[serde(borrow)] Piece<'a>),
+    /// Never written or accepted. Stored parts carry their variant's number, which this keeps in place.
+    Unused,
     Entries(Suffix),
     End,
     Records(Records),
