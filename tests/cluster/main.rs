@@ -15,6 +15,7 @@
 #[macro_use]
 mod protocols;
 
+mod accidents;
 mod arena;
 mod attested;
 mod backup;

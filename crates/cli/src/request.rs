@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use recipe_client::{CallError, Client, Error, Options};
 
+use crate::directory::{CLIENT_FILES, check_access};
 use crate::options::ClusterOption;
 
 /// Long enough for two seats to give up on a quorum, and for a third to answer.
@@ -16,6 +17,7 @@ pub async fn request<T>(
 ) -> Result<T> {
     let directory = cluster.directory();
     let first = directory.read_config()?.seats[0].id;
+    CLIENT_FILES.iter().try_for_each(|name| check_access(&cluster.credentials().join(name)))?;
     let options = Options::new(directory.root()).credentials(cluster.credentials());
     // Like a stock client, it relies on the cluster's authority to certify only attested replicas.
     let options = options.dangerous_skip_evidence().first_seat(first.number()).timeout(PATIENCE);

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use crate::{Temporary, explain_denial, own_like};
 
 /// An exclusive lock on a directory, held until it is dropped or the process ends.
 ///
@@ -18,7 +18,7 @@ pub struct DirectoryLock {
 impl DirectoryLock {
     /// Takes the lock, or returns `None` if someone else has it.
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
-        let directory = File::open(path)?;
+        let directory = open(path)?;
         match directory.try_lock() {
             Ok(()) => Ok(Some(DirectoryLock { directory })),
             Err(TryLockError::WouldBlock) => Ok(None),
@@ -27,21 +27,30 @@ impl DirectoryLock {
     }
 }
 
-/// Durably makes a directory for its owner alone, unless it exists.
+fn open(path: &Path) -> io::Result<File> {
+    File::open(path).map_err(|error| explain_denial(path, error))
+}
+
+/// Durably makes a directory for its parent's owner alone, unless it exists.
 pub fn make_directory(path: &Path) -> io::Result<()> {
     match DirBuilder::new().mode(0o700).create(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        made => made.and_then(|()| sync_directory(&path.join(".."))),
+        Err(error) => Err(explain_denial(path, error)),
+        Ok(()) => {
+            let parent = open(&path.join(".."))?;
+            own_like(&open(path)?, &parent.metadata()?)?;
+            parent.sync_all()
+        }
     }
 }
 
 /// Makes the names in a directory durable.
 pub fn sync_directory(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    open(path)?.sync_all()
 }
 
-/// Durably gives `path` new contents, readable by its owner alone. A crash leaves the old or the
-/// new ones.
+/// Durably gives `path` new contents, readable by its owner alone. That stays the same user, or
+/// is the directory's for a new file. A crash leaves the old contents or the new ones.
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     replace(path, contents, None)
 }
@@ -52,9 +61,9 @@ pub fn update_file(
     path: &Path,
     update: impl FnOnce(&[u8]) -> io::Result<Option<Vec<u8>>>,
 ) -> io::Result<()> {
-    let path = &fs::canonicalize(path)?;
+    let path = &fs::canonicalize(path).map_err(|error| explain_denial(path, error))?;
     let mut file = loop {
-        let file = File::open(path)?;
+        let file = open(path)?;
         file.lock()?;
         // Whoever had the lock may have put another file in its place.
         if file.metadata()?.ino() == fs::metadata(path)?.ino() {
@@ -72,13 +81,14 @@ pub fn update_file(
 fn replace(path: &Path, contents: &[u8], permissions: Option<fs::Permissions>) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let directory = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    let mut file = NamedTempFile::new_in(directory)?;
+    let mut file = Temporary::REPLACEMENT.file_in(directory)?;
+    own_like(file.as_file(), &path.metadata().or_else(|_| directory.metadata())?)?;
     file.write_all(contents)?;
     if let Some(permissions) = permissions {
         file.as_file().set_permissions(permissions)?;
     }
     file.as_file().sync_all()?;
-    file.persist(&path)?;
+    file.persist(&path).map_err(|failed| explain_denial(&path, failed.error))?;
     sync_directory(directory)
 }
 

@@ -78,8 +78,10 @@ mod disk;
 mod durable;
 mod node;
 mod owner;
+mod ownership;
 pub mod resources;
 pub mod status;
+mod temporary;
 
 pub use arena::file_arena;
 pub use clock::{SystemClock, days_left};
@@ -87,3 +89,5 @@ pub use disk::{Access, DataDirectory, Volume, VolumeFile};
 pub use durable::{DirectoryLock, make_directory, replace_file, sync_directory, update_file};
 pub use node::{Node, Process};
 pub use owner::{Owner, OwnerStore};
+pub use ownership::{explain_denial, own_like};
+pub use temporary::Temporary;

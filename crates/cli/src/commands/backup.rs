@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow, bail};
 use clap::Args;
-use recipe_host::sync_directory;
-use tempfile::NamedTempFile;
+use recipe_host::{Temporary, own_like, sync_directory};
 
 use crate::directory::ClusterDirectory;
 use crate::output::{self, shell_word};
 use crate::owner::Onlooker;
 use crate::signals::interruption;
+
+const DRAFT: Temporary = Temporary(".recipe-backup-");
 
 #[derive(Args)]
 pub struct Options {
@@ -43,7 +44,9 @@ async fn write(directory: &ClusterDirectory, path: &Path) -> Result<usize> {
     }
     let mut parent = std::path::absolute(path).map_err(unwritable)?;
     parent.pop();
-    let mut file = NamedTempFile::with_prefix_in(".recipe-backup-", &parent).map_err(unwritable)?;
+    DRAFT.clear_files(&parent);
+    let mut file = DRAFT.file_in(&parent).map_err(unwritable)?;
+    parent.metadata().and_then(|parent| own_like(file.as_file(), &parent)).map_err(unwritable)?;
 
     let mut onlooker = Onlooker::of_live_cluster(directory).await?;
     onlooker.steward().begin_backup()?;

@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use recipe_core::{Entropy, Seat};
-use recipe_host::make_directory;
+use recipe_host::{make_directory, own_like};
 use recipe_replica::SignedCharter;
 use recipe_replica::owner::{Provenance, Restorer};
 
 use super::init::{self, Founded, Staging};
 use crate::CommandLine;
-use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, read_stored};
+use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, check_access, read_stored};
 use crate::signals::interruption;
 
 const READ_BYTES: usize = 1 << 20;
@@ -58,6 +58,7 @@ async fn restore(
         anyhow!("cannot write {}: {error}; name a place with room", directory.root().display())
     };
 
+    check_access(&file)?;
     let mut backup = File::open(&file).map_err(unreadable)?;
     let (mut start, mut provenance) = (Vec::new(), None);
     while provenance.is_none() && start.len() < HEAD_BYTES {
@@ -114,6 +115,7 @@ fn create_checkpoint(directory: &ClusterDirectory, seat: Seat) -> io::Result<Fil
     make_directory(&data)?;
     let path = data.join(Restorer::FILE.to_string());
     let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    own_like(&file, &data.metadata()?)?;
     recipe_host::sync_directory(&data)?;
     Ok(file)
 }

@@ -1,15 +1,19 @@
 //! Where things are in a cluster's directory.
 
+mod leftovers;
 mod write;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use recipe_core::Seat;
+use recipe_host::explain_denial;
 use recipe_replica::owner::DEFAULT_CLIENT;
 use recipe_replica::{SignedCharter, Stored};
 
+pub use self::leftovers::{STAGING, is_blank};
 pub use self::write::{client_pems, install_charter, keep_charter};
 use crate::config::ConfigFile;
 
@@ -64,11 +68,19 @@ impl ClusterDirectory {
         if name == DEFAULT_CLIENT { self.client() } else { self.root.join(CLIENTS).join(name) }
     }
 
+    /// The directory of each client whose files are here.
+    fn client_homes(&self) -> impl Iterator<Item = PathBuf> {
+        let named = fs::read_dir(self.root.join(CLIENTS)).into_iter().flatten().flatten();
+        let named = named.filter(|entry| !leftovers::is_fixture(&entry.file_name()));
+        named.map(|entry| entry.path()).chain([self.client()]).filter(|home| home.is_dir())
+    }
+
     pub fn node(&self, seat: Seat) -> PathBuf {
         self.root.join(format!("node-{seat}"))
     }
 
     pub fn read_config(&self) -> Result<ConfigFile> {
+        check_access(&self.config())?;
         ConfigFile::read(&self.config())
     }
 }
@@ -80,12 +92,25 @@ pub fn read_charter(holder: &Path, config: &ConfigFile) -> Result<SignedCharter>
     Ok(charter)
 }
 
+/// Fails if this user may not read `path`. The file is sound then, and copying it again is no help.
+pub fn check_access(path: &Path) -> Result<()> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => bail!(
+            "cannot read {}: {}; run it as that file's owner, or mend that with chown or chmod",
+            path.display(),
+            explain_denial(path, error)
+        ),
+        _ => Ok(()),
+    }
+}
+
 /// Reads one of the binary files that `init` wrote.
 pub fn read_stored<T: Stored>(path: &Path) -> Result<T> {
     let unusable = |cause: &dyn std::fmt::Display| {
         let path = path.display();
         anyhow!("cannot read {path}: {cause}; restore it from the owner's copy of the directory")
     };
+    check_access(path)?;
     let bytes = fs::read(path).map_err(|error| unusable(&error))?;
     T::from_bytes(&bytes).map_err(|error| unusable(&error))
 }

@@ -1,16 +1,16 @@
 //! Durably writing the parts of a cluster's directory. All of them are for their owner's eyes only.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
 use recipe_attestation::SigningKey;
 use recipe_core::Seat;
-use recipe_host::{make_directory, replace_file, update_file};
+use recipe_host::{explain_denial, make_directory, own_like, replace_file, update_file};
 use recipe_replica::owner::ClientFiles;
 use recipe_replica::{Charter, SignedCharter, Stored};
 
-use super::{CHARTER, CLIENT_FILES, CLIENTS, ClusterDirectory, DATA, TICKET};
+use super::{CHARTER, CLIENT_FILES, ClusterDirectory, DATA, TICKET, is_blank};
 
 impl ClusterDirectory {
     pub fn write_client(&self, name: &str, pems: &[String; 3]) -> io::Result<()> {
@@ -23,10 +23,8 @@ impl ClusterDirectory {
 
     /// Replaces `ca.pem` for each client whose files are here.
     pub fn write_authorities(&self, bundle: &str) -> io::Result<()> {
-        let others = fs::read_dir(self.root().join(CLIENTS)).into_iter().flatten();
-        let others = others.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         make_directory(&self.client())?;
-        let mut homes = others.into_iter().chain([self.client()]).filter(|home| home.is_dir());
+        let mut homes = self.client_homes();
         homes.try_for_each(|home| replace_file(&home.join(CLIENT_FILES[0]), bundle.as_bytes()))
     }
 
@@ -56,9 +54,15 @@ impl ClusterDirectory {
             return Ok(());
         }
         let is_taken = |path: &Path| path.symlink_metadata().is_ok();
+        // A blank one may be the mount point of a volume that was made for this seat.
+        let is_in_the_way = is_taken(&home) && !is_blank(&home).unwrap_or(false);
         let mut places = (1..).map(|number| home.with_extension(format!("old-{number}")));
-        if let Some(aside) = places.find(|path| !is_taken(path)).filter(|_| is_taken(&home)) {
-            fs::rename(&home, &aside)?;
+        if let Some(aside) = places.find(|path| !is_taken(path)).filter(|_| is_in_the_way) {
+            fs::rename(&home, &aside).map_err(|error| explain_denial(self.root(), error))?;
+            make_directory(&home)?;
+            if let Ok(former) = aside.metadata() {
+                own_like(&File::open(&home)?, &former)?;
+            }
             let (home, aside) = (home.display(), aside.display());
             crate::output::note(format_args!("Moved the former {home} to {aside}."));
         }

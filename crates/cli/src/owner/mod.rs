@@ -38,6 +38,7 @@ enum Role<'a> {
 fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
     Change::complete_rotation(directory)?;
     let (home, config) = (directory.owner(), directory.read_config()?);
+    directory.clear_leftovers();
     let charter = read_charter(&home, &config)?;
     let record = read_stored(&home.join(OWNER_RECORD))?;
     let transport = follow::transport(&config, &charter);

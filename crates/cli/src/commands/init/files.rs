@@ -1,18 +1,22 @@
 //! Writing a new cluster's directory: all of it or nothing.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
-use recipe_host::{DirectoryLock, make_directory, replace_file, sync_directory};
+use recipe_host::{
+    DirectoryLock, explain_denial, make_directory, own_like, replace_file, sync_directory,
+};
 use recipe_replica::Stored;
 use recipe_replica::owner::DEFAULT_CLIENT;
 use tempfile::TempDir;
 
 use super::Founded;
-use crate::directory::{CHARTER, CONFIG, ClusterDirectory, OWNER_KEYS, OWNER_RECORD, client_pems};
+use crate::directory::{
+    CHARTER, CONFIG, ClusterDirectory, OWNER_KEYS, OWNER_RECORD, STAGING, client_pems, is_blank,
+};
 
 const PUBLIC_FILE: u32 = 0o644;
 
@@ -20,6 +24,8 @@ const PUBLIC_FILE: u32 = 0o644;
 pub struct Staging {
     root: PathBuf,
     staged: TempDir,
+    /// Keeps other commands from clearing it away.
+    _lock: File,
     /// Set if the root exists. It may be a mount point or a shell's working directory, so it stays.
     existing: Option<DirectoryLock>,
 }
@@ -35,17 +41,23 @@ impl Staging {
         let root = std::path::absolute(root)?;
         let (place, existing) = if root.symlink_metadata().is_ok() {
             let lock = DirectoryLock::try_acquire(&root)?;
-            if lock.is_none() || !root.is_dir() || fs::read_dir(&root)?.next().is_some() {
+            STAGING.clear_directories(&root);
+            if lock.is_none() || !root.is_dir() || !is_blank(&root)? {
                 return Err(ErrorKind::DirectoryNotEmpty.into());
             }
             (&*root, lock)
         } else {
             let parent = root.parent().ok_or(ErrorKind::DirectoryNotEmpty)?;
-            fs::create_dir_all(parent)?;
+            fs::create_dir_all(parent).map_err(|error| explain_denial(parent, error))?;
+            STAGING.clear_directories(parent);
             (parent, None)
         };
-        let staged = TempDir::with_prefix_in(".recipe-init-", place)?;
-        Ok(Staging { root, staged, existing })
+        let (staged, handle) = STAGING.directory_in(place)?;
+        if existing.is_some() {
+            // Everything that is made inside then goes to the user whom the root was prepared for.
+            own_like(&handle, &root.metadata()?)?;
+        }
+        Ok(Staging { root, staged, _lock: handle, existing })
     }
 
     /// Where the files go for now.

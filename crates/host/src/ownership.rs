@@ -1,0 +1,52 @@
+//! Whose files are whose, when root works in another user's directory.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
+
+use rustix::process::geteuid;
+
+/// Gives a new file the user and the group of `model`, such as its directory or the file that it
+/// replaces. Otherwise what root writes would be closed to the service that the directory is for.
+pub fn own_like(file: &File, model: &fs::Metadata) -> io::Result<()> {
+    let own = file.metadata()?;
+    if (own.uid(), own.gid()) != (model.uid(), model.gid()) {
+        // Only root may give a file away, and not on every file system. It then stays the writer's.
+        let _ = fchown(file, Some(model.uid()), Some(model.gid()));
+    }
+    Ok(())
+}
+
+/// Makes a denied permission name the file that is in the way, which is `path` or a directory above
+/// it, and that file's owner. Any other error stays as it is.
+pub fn explain_denial(path: &Path, error: io::Error) -> io::Error {
+    // An error without a number has been explained already.
+    if error.kind() != ErrorKind::PermissionDenied || error.raw_os_error().is_none() {
+        return error;
+    }
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let Some((obstacle, found)) = path.ancestors().find_map(|it| Some((it, it.metadata().ok()?)))
+    else {
+        return error;
+    };
+    let message = format!(
+        "permission denied, as {} belongs to {} with mode {:03o} and this command runs as {}",
+        obstacle.display(),
+        name_user(found.uid()),
+        found.mode() & 0o777,
+        name_user(geteuid().as_raw()),
+    );
+    io::Error::new(ErrorKind::PermissionDenied, message)
+}
+
+/// Reads the file itself, since a static binary cannot load the system's name services.
+fn name_user(uid: u32) -> String {
+    let users = fs::read_to_string("/etc/passwd").unwrap_or_default();
+    let name = users.lines().find_map(|line| {
+        let mut fields = line.split(':');
+        let (name, number) = (fields.next()?, fields.nth(1)?);
+        (number.parse() == Ok(uid)).then_some(name)
+    });
+    name.map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+}
