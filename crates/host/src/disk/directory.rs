@@ -11,7 +11,7 @@ use rustix::fs::{Advice, fadvise};
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, renameat, unlinkat};
 
 use super::{Access, Volume, VolumeFile};
-use crate::{DirectoryLock, make_directory};
+use crate::{DirectoryLock, explain_denial, make_directory, own_like};
 
 #[cfg(target_os = "linux")]
 const READ_AHEAD_BYTES: u64 = 16 << 20;
@@ -73,7 +73,13 @@ impl Volume for DataDirectory {
         // In a confidential guest the host supplies this directory, and could link to the guest's memory.
         let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
         let mode = Mode::RUSR | Mode::WUSR;
-        Ok(Box::new(File::from(openat(&self.lock.directory, file.to_string(), flags, mode)?)))
+        let opened = openat(&self.lock.directory, file.to_string(), flags, mode)
+            .map(File::from)
+            .map_err(|error| explain_denial(&self.path.join(file.to_string()), error.into()))?;
+        if access == Access::Create {
+            own_like(&opened, &self.lock.directory.metadata()?)?;
+        }
+        Ok(Box::new(opened))
     }
 
     fn rename(&self, from: FileName, to: FileName) -> io::Result<()> {

@@ -140,6 +140,7 @@ fn assemble(
     let (directory, id) = (ClusterDirectory::new(&options.directory), options.id);
     let config = directory.read_config()?;
     let seat = config.seat(id)?;
+    directory.clear_leftovers();
     let home = Home::read(directory.node(id), id, &config)?;
     let protocol = config.find_protocol(command_line.protocols())?;
     let platform = local_platform(config.platform().name(), options.tee.tee_dir.as_deref())?;
