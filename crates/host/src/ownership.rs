@@ -10,9 +10,13 @@ use rustix::process::geteuid;
 /// Gives a new file the user and the group of `model`, such as its directory or the file that it
 /// replaces. Otherwise what root writes would be closed to the service that the directory is for.
 pub fn own_like(file: &File, model: &fs::Metadata) -> io::Result<()> {
+    // Only root may give a file away, and a service's filter of system calls may kill another that tries.
+    if !geteuid().is_root() {
+        return Ok(());
+    }
     let own = file.metadata()?;
     if (own.uid(), own.gid()) != (model.uid(), model.gid()) {
-        // Only root may give a file away, and not on every file system. It then stays the writer's.
+        // Where the file system has no owners, or root has no capabilities, it stays root's.
         let _ = fchown(file, Some(model.uid()), Some(model.gid()));
     }
     Ok(())
