@@ -94,6 +94,8 @@ fn count(cluster: &Cluster, seat: u16, counter: &str) -> u64 {
 fn writes_that_had_not_settled_are_read_back() {
     let cluster = start_from(UNSETTLED, abd());
     assert!(SEATS.into_iter().any(|seat| count(&cluster, seat, "handovers") > 0));
+    // Its charter has no list of clients, so it serves none until the owner begins one.
+    run(cluster.owner_command("client", "add").arg("default")).succeeds();
     assert_holds_the_data(&cluster);
     assert_eq!(cluster.get("settled"), "before");
 }
