@@ -93,3 +93,32 @@ fn a_bad_restore_is_refused_by_name_and_writes_nothing() {
     run(&mut stranger.restore_command(&backup, &old.directory)).fails_with("never overwritten");
     assert_eq!(fs::read_dir(new.scratch()).unwrap().count(), 0);
 }
+
+#[test]
+fn named_clients_carry_over_with_their_rights_and_revoked_ones_do_not() {
+    let old = Cluster::serving();
+    let client = |verb, words: &str| run(old.owner_command("client", verb).args(words.split(' ')));
+    let founding_copy = old.copy_for_owner("copy");
+    old.set("orders/1", "tea");
+    client("add", "reports --read-only --prefix orders/ --days 10").succeeds();
+    client("add", "leaked").succeeds();
+    let backup = old.back_up("backup");
+    client("revoke", "leaked").succeeds();
+
+    let mut new = Cluster::planned();
+    let said = run(&mut new.restore_command(&backup, &old.directory)).succeeds();
+    assert!(said.contains("clients/reports") && !said.contains("leaked"), "{said}");
+    new.power_cycle();
+    let call = |words: &str| {
+        run(new.client_command("call").args(["--client", "reports"]).args(words.split(' ')))
+    };
+    assert_eq!(call("GET orders/1").succeeds(), "tea\n");
+    call("GET other").fails_with("NOPERM");
+    call("DEL orders/1").fails_with("NOPERM");
+    let list = run(&mut new.owner_command("client", "list")).succeeds();
+    assert!(list.contains("reports          9  read") && !list.contains("leaked"), "{list}");
+
+    // A copy from before any client was added learns of them from the backup.
+    let said = run(&mut Cluster::planned().restore_command(&backup, &founding_copy)).succeeds();
+    assert!(said.contains("clients/reports"), "{said}");
+}

@@ -1,5 +1,6 @@
 //! `recipe restore`: a new cluster from a backup.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -8,13 +9,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use recipe_core::{Entropy, Seat};
-use recipe_host::{make_directory, own_like};
+use recipe_host::{SystemClock, make_directory, own_like};
 use recipe_replica::SignedCharter;
-use recipe_replica::owner::{Provenance, Restorer};
+use recipe_replica::owner::{ClientFiles, DEFAULT_CLIENT, Provenance, Restorer};
 
 use super::init::{self, Founded, Staging};
 use crate::CommandLine;
-use crate::directory::{CHARTER, ClusterDirectory, DATA, OWNER_KEYS, check_access, read_stored};
+use crate::directory::{
+    CHARTER, ClusterDirectory, DATA, OWNER_KEYS, check_access, client_pems, read_stored,
+};
+use crate::output::{self, shell_word};
 use crate::signals::interruption;
 
 const READ_BYTES: usize = 1 << 20;
@@ -78,20 +82,16 @@ async fn restore(
     );
     let mut backup = start.as_slice().chain(backup);
     new.default_to(&latest);
-    let Founded { config, secrets } = new.found(command_line, Some(&keys))?;
+    let Founded { config, mut secrets } = new.found(command_line, Some(&keys))?;
     let service = latest.service().context("the old charter names no service, so no program may restore it; use a later copy of its owner/")?;
     ensure!(
         secrets.charter.charter().service() == Some(service),
         "the backup is of the service {service:?}; restore it with the program that runs that"
     );
-    let mut restorer = Restorer::new(
-        &keys,
-        charter.charter(),
-        secrets,
-        trust_retired_key,
-        &mut Entropy::from_system(),
-    )
-    .map_err(unusable)?;
+    let (today, entropy) = (SystemClock::start().now().unix, &mut Entropy::from_system());
+    let clients = secrets.inherit_clients(&latest, today, entropy)?;
+    let mut restorer = Restorer::new(&keys, charter.charter(), secrets, trust_retired_key, entropy)
+        .map_err(unusable)?;
     let staging = Staging::begin(&directory)?;
     let copies = config.seats.iter().map(|seat| create_checkpoint(&staging.directory(), seat.id));
     let copies = copies.collect::<io::Result<Vec<_>>>().map_err(unwritable)?;
@@ -105,8 +105,30 @@ async fn restore(
     }
     let founded = Founded { config, secrets: restorer.finish().map_err(unusable)? };
     copies.iter().try_for_each(File::sync_all).map_err(unwritable)?;
+    for (name, files) in clients.iter().filter_map(|(name, it)| Some((name, it.as_ref()?))) {
+        staging.directory().write_client(name, &client_pems(files)).map_err(unwritable)?;
+    }
     staging.finish(&founded)?;
-    founded.announce(&directory)
+    founded.announce(&directory)?;
+    announce_clients(&directory, &clients)
+}
+
+fn announce_clients(
+    directory: &ClusterDirectory,
+    named: &BTreeMap<String, Option<ClientFiles>>,
+) -> Result<()> {
+    let mut text = String::from(
+        "Clients keep their rights, but not their certificates. Each needs cluster.toml and its new files:\n",
+    );
+    let named = named.iter().map(|(name, files)| (name.as_str(), files.is_some()));
+    for (name, has_files) in [(DEFAULT_CLIENT, true)].into_iter().chain(named) {
+        let files = match has_files {
+            true => shell_word(&directory.client_named(name)),
+            false => format!("none, as it had expired; run `{} client renew`", output::name()),
+        };
+        text += &format!("  {name}: {files}\n");
+    }
+    output::print(text)
 }
 
 fn create_checkpoint(directory: &ClusterDirectory, seat: Seat) -> io::Result<File> {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
-use recipe_attestation::{Charter, Clause, Client, ListedCertificate};
+use recipe_attestation::{Charter, Clause, Client, ListedCertificate, SignedCharter};
 use recipe_core::Entropy;
 
-use super::{OwnerKeys, Steward};
+use super::{FoundingError, NewCluster, OwnerKeys, Steward};
 use crate::Rights;
 use crate::certificates::{Validity, fingerprint};
 
@@ -67,6 +67,41 @@ impl OwnerKeys {
         charter.set(Clause::Clients(BTreeMap::new()));
         let client = (DEFAULT_CLIENT, self.new_client(&Rights::default(), entropy));
         self.certify(charter, client, Validity::of(DEFAULT_CLIENT_DAYS, today), entropy)
+    }
+}
+
+impl NewCluster {
+    /// Lists the clients of `old` with their rights, in a cluster that was founded as its
+    /// [heir](super::Founding::heir_to). Returns the new files of each but the default one, whose are
+    /// in [`client`](Self::client).
+    ///
+    /// A new certificate ends when the last old one would have, and a client whose time is over gets none.
+    pub fn inherit_clients(
+        &mut self,
+        old: &Charter,
+        today: Duration,
+        entropy: &mut Entropy,
+    ) -> Result<BTreeMap<String, Option<ClientFiles>>, FoundingError> {
+        let (mut charter, mut files) = (self.charter.charter().clone(), BTreeMap::new());
+        for (name, former) in old.clients().into_iter().flatten() {
+            // An heir has the secret that the rights are sealed under.
+            let mut clients = charter.clients().cloned().unwrap_or_default();
+            let certificates = clients.remove(name).map(|it| it.certificates).unwrap_or_default();
+            let client = Client { certificates, sealed_rights: former.sealed_rights.clone() };
+            clients.insert(name.clone(), client.clone());
+            charter.set(Clause::Clients(clients));
+            if name == DEFAULT_CLIENT {
+                continue;
+            }
+            let until = former.certificates.last().map(|it| Duration::from_secs(it.expires_at));
+            let certified = until.filter(|&until| until > today).map(|until| {
+                let validity = Validity { until, ..Validity::of(0, today) };
+                self.keys.certify(&mut charter, (name, client), validity, entropy)
+            });
+            files.insert(name.clone(), certified.transpose()?);
+        }
+        self.charter = SignedCharter::new(charter, &self.keys.signing)?;
+        Ok(files)
     }
 }
 
