@@ -10,6 +10,8 @@ use crate::options::ClusterOption;
 
 /// Long enough for two seats to give up on a quorum, and for a third to answer.
 const PATIENCE: Duration = Duration::from_secs(14);
+/// On top of that, for a seat that is working on it: a large value on a slow link, or slow disks.
+const OVERTIME: Duration = Duration::from_secs(300);
 
 pub async fn request<T>(
     cluster: &ClusterOption,
@@ -21,7 +23,7 @@ pub async fn request<T>(
     let options = Options::new(directory.root()).credentials(cluster.credentials());
     // Like a stock client, it relies on the cluster's authority to certify only attested replicas.
     let options = options.dangerous_skip_evidence().first_seat(first.number()).timeout(PATIENCE);
-    let outcome = match options.connect().await {
+    let outcome = match options.overtime(OVERTIME).connect().await {
         Ok(client) => call(client).await,
         Err(error @ (Error::Config(_) | Error::Credentials { .. })) => return Err(error.into()),
         Err(error) => Err(CallError::Unavailable(error.into())),

@@ -13,6 +13,7 @@ pub struct Options {
     pub(crate) config: PathBuf,
     pub(crate) credentials: PathBuf,
     pub(crate) timeout: Duration,
+    pub(crate) overtime: Duration,
     pub(crate) first_seat: Option<u8>,
     pub(crate) checks_evidence: bool,
 }
@@ -25,6 +26,7 @@ impl Options {
             config: directory.join("cluster.toml"),
             credentials: directory.join("client"),
             timeout: Duration::from_secs(30),
+            overtime: Duration::ZERO,
             first_seat: None,
             checks_evidence: true,
         }
@@ -38,6 +40,13 @@ impl Options {
     /// How long a call may take, with all its retries. The default is 30 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Options { timeout: timeout.min(LONGEST_TIMEOUT), ..self }
+    }
+
+    /// For a client that makes one call, as the `recipe` command does: up to this much time does not
+    /// count towards the timeout, while an active seat has the call and none has refused it.
+    #[doc(hidden)]
+    pub fn overtime(self, overtime: Duration) -> Self {
+        Options { overtime, ..self }
     }
 
     /// Tries this seat before the others, instead of a random one.

@@ -47,6 +47,10 @@ struct Desk {
     ticks: Interval,
     /// Why a call has failed, if its time runs out now.
     cause: Arc<Error>,
+    /// The time that does not count towards deadlines, and the most that it may grow to.
+    overtime: (Duration, Duration),
+    /// Whether the calls are with a seat that can be expected to answer them.
+    is_promising: bool,
 }
 
 impl Desk {
@@ -57,7 +61,11 @@ impl Desk {
             biased;
             _ = self.ticks.tick(), if is_busy => {
                 let now = Instant::now();
-                self.backlog.expire(Some(now), &self.cause);
+                let (overtime, most) = &mut self.overtime;
+                if self.is_promising {
+                    *overtime = (*overtime + TICK).min(*most);
+                }
+                self.backlog.expire(Some(now - *overtime), &self.cause);
                 Ok(Some(now))
             }
             request = self.requests.recv() => {
@@ -95,20 +103,31 @@ impl Driver {
         options: Options,
         lost_sessions: Arc<AtomicU64>,
     ) -> Result<UnboundedSender<Request>, Error> {
+        let overtime = (Duration::ZERO, options.overtime);
         let (timeout, dialer) = (options.timeout, Dialer::new(options)?);
         let link = dialer.dial().await?;
         let (sender, requests) = mpsc::unbounded_channel();
         let mut ticks = interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let cause = silence(&link, timeout).into();
-        let desk = Desk { requests, backlog: Backlog::new(lost_sessions), ticks, cause };
+        let desk = Desk {
+            requests,
+            backlog: Backlog::new(lost_sessions),
+            ticks,
+            cause,
+            overtime,
+            is_promising: false,
+        };
         tokio::spawn(Driver { desk, dialer, timeout, failures: 0, silences: 0 }.run(link));
         Ok(sender)
     }
 
     async fn run(mut self, mut link: Link) -> Result<(), Abandoned> {
         loop {
+            let was_never_refused = self.failures == self.silences;
+            self.desk.is_promising = link.is_active && was_never_refused;
             let cause = self.serve(&mut link).await?;
+            self.desk.is_promising = false;
             self.desk.cause = match self.desk.backlog.setback.take() {
                 Some(Setback::Failed(said) | Setback::NoSession(said)) => said,
                 None => cause,
