@@ -49,10 +49,12 @@ mod rotation;
 mod rust_client;
 mod secrecy;
 mod service_versions;
+mod slow_commands;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stock_tools;
 mod timings;
 mod transactions;
 mod trusted_clock;
+mod unfinished_changes;
 mod up;

@@ -18,7 +18,7 @@ for_each_protocol!(
     up_follows_every_change,
 );
 
-fn begin_adding(cluster: &Cluster) -> Process {
+pub fn begin_adding(cluster: &Cluster) -> Process {
     let mut add = Process::spawn(&mut cluster.member_command("add"));
     add.wait_to_say("Waiting for seats 4, 5");
     add

@@ -1,6 +1,7 @@
 //! `recipe policy`.
 
 use std::fs;
+use std::net::TcpListener;
 
 use recipe_attestation::Tee;
 use recipe_test_vendor::{Guest, OLD_FIRMWARE_ADVISORY, Vendor};
@@ -9,7 +10,8 @@ use rustls::pki_types::pem::PemObject;
 
 use super::{Attested, NEW, OLD};
 use crate::harness::files::{restore, snapshot};
-use crate::harness::{Cluster, Endpoint, SEATS, recipe, run, wait_until};
+use crate::harness::{Cluster, Endpoint, Process, SEATS, recipe, run, wait_until};
+use crate::members::begin_adding;
 
 for_each_tee!(a_cluster_upgrades_under_load);
 
@@ -129,4 +131,27 @@ fn bad_policies_are_refused_before_anything_is_signed() {
 
     let software = Cluster::initialised();
     run(software.owner_command("policy", "allow").arg("ab")).fails_with("measures nothing");
+}
+
+#[test]
+fn a_build_and_a_client_are_revoked_beside_an_unfinished_addition_and_rotation() {
+    let mut cluster = Attested::serving(Tee::Tdx);
+    let new = cluster.measurement(NEW);
+    cluster.set("key", "value");
+    cluster.policy("allow", &[&new]).succeeds();
+    run(cluster.owner_command("client", "add").arg("leaked")).succeeds();
+    let _add = begin_adding(&cluster);
+    // Seat 3 serves, but the owner cannot reach it, and so never learns that it has sealed its disk.
+    let dead_end = TcpListener::bind("127.0.0.1:0").unwrap();
+    let detour = [(3, dead_end.local_addr().unwrap().port())].into_iter();
+    let far = cluster.provision("owner", detour);
+    let mut rotate = Process::spawn(recipe().args(["policy", "set", "--rotate-keys"]).arg(&far));
+    rotate.wait_to_say("sealing their disks");
+
+    run(recipe().args(["client", "revoke"]).arg(&far).arg("leaked")).succeeds();
+    cluster.policy("revoke", &[&new]).succeeds();
+    assert!(!fs::read_to_string(cluster.config()).unwrap().contains(&new));
+    drop(rotate);
+    cluster.wait_until_active();
+    assert_eq!(cluster.get("key"), "value");
 }

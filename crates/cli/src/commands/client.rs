@@ -83,8 +83,8 @@ pub async fn run(command: Command) -> Result<()> {
 
 async fn change(Named { directory, name }: &Named, change: TermsChange) -> Result<()> {
     let directory = ClusterDirectory::new(directory);
-    let _changing = lock_for_change(&directory)?;
-    let mut onlooker = Onlooker::of_live_cluster(&directory).await?;
+    let _changing = (!change.is_revocation()).then(|| lock_for_change(&directory)).transpose()?;
+    let mut onlooker = Onlooker::new(&directory)?;
     let Some(files) = onlooker.change_terms(change).await? else {
         return output::print_line(format_args!("Client {name} is revoked."));
     };

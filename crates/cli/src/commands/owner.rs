@@ -1,13 +1,13 @@
 //! `recipe owner`: the owner's own keys.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use itertools::Itertools;
 use recipe_core::{Seats, quorum};
-use recipe_replica::owner::{Amendment, Progress};
-use tokio::time::timeout;
+use recipe_replica::owner::{Amendment, DEFAULT_CLIENT, Progress};
 
 use super::start;
 use crate::directory::ClusterDirectory;
@@ -16,8 +16,6 @@ use crate::output::{self, note, shell_word};
 use crate::owner::{
     Change, Onlooker, Request, Starter, lock_for_change, name_seats, wait_for_lock,
 };
-
-const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -41,8 +39,10 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     let without = options.without.seats(&config)?;
     let mut unfinished = Change::complete_rotation(&directory)?;
     // If the cluster got there by itself, the keys may have been stolen since.
-    if unfinished.is_some() && is_serving(&directory).await? {
-        Change::forget(&directory)?;
+    if let Some(change) = &unfinished
+        && Onlooker::new(&directory)?.finds_service().await?
+    {
+        change.finish(&directory, None)?;
         unfinished = None;
     }
     let change = match unfinished {
@@ -74,19 +74,9 @@ pub async fn run(Command::Rotate(options): &Command) -> Result<()> {
     ))
 }
 
-async fn is_serving(directory: &ClusterDirectory) -> Result<bool> {
-    let mut onlooker = Onlooker::new(directory)?;
-    timeout(TIME_TO_ANSWER, onlooker.wait_for_service())
-        .await
-        .ok()
-        .transpose()
-        .map(|seen| seen.is_some())
-}
-
 /// Refuses while the cluster still serves, if it could not be started again.
 async fn begin(directory: &ClusterDirectory, without: Seats) -> Result<Change> {
     let mut onlooker = Onlooker::of_live_cluster(directory).await?;
-    onlooker.catch_up()?;
     let steward = onlooker.steward();
     let amended = steward.amend(Amendment::RotateKeys)?;
     ensure!(
@@ -106,5 +96,12 @@ async fn begin(directory: &ClusterDirectory, without: Seats) -> Result<Change> {
             name_seats(needed)
         );
     }
-    Change::begin(directory, Request::Rotate, amended, Vec::new())
+    let clients = steward.charter().charter().clients().into_iter().flat_map(BTreeMap::keys);
+    let named = clients.filter(|&name| name != DEFAULT_CLIENT).join(", ");
+    let change = Change::begin(directory, Request::Rotate, amended, Vec::new())?;
+    // Whoever stole the old keys may have listed clients of their own, so none carries over.
+    if !named.is_empty() {
+        note(format_args!("These clients end with the old keys: {named}."));
+    }
+    Ok(change)
 }

@@ -14,7 +14,7 @@ use crate::directory::{CLIENT_FILES, ClusterDirectory};
 use crate::options::PolicyOptions;
 use crate::options::Without;
 use crate::output::{self, note, shell_word};
-use crate::owner::{Onlooker, lock_for_change, name_seats, refusals};
+use crate::owner::{Onlooker, is_steady, lock_for_change, name_seats, refusals};
 
 const MENTION_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -75,6 +75,8 @@ pub async fn run(command: Command) -> Result<()> {
 
 async fn allow(Build { target, measurement }: Build) -> Result<()> {
     let edit = move |policy: &mut Policy| _ = policy.measurements.insert(measurement.clone());
+    // Every other change of policy may lock someone out, and so waits for no other command.
+    let _changing = lock_for_change(&ClusterDirectory::new(&target.directory))?;
     change(&target, Arc::new(edit), |_| Ok(Some(false))).await?;
     output::print_line(format_args!(
         "That build is allowed. Give every client cluster.toml and {}, restart the seats on it \
@@ -146,7 +148,6 @@ async fn change(
     decide: impl FnOnce(&Steward) -> Result<Option<bool>>,
 ) -> Result<bool> {
     let directory = ClusterDirectory::new(&target.directory);
-    let _changing = lock_for_change(&directory)?;
     let config = directory.read_config()?;
     let platform = config.platform();
     ensure!(
@@ -164,13 +165,12 @@ async fn change(
     if let Some(refusals) = refusals(onlooker.steward()) {
         note(format_args!("Some seats are locked out by this policy ({refusals})."));
     }
-    // Clients can be one rotation ahead, so one has to end before the next begins.
-    finish_rotation(target, &mut onlooker).await?;
     if let Some(rotates_keys) = decision {
         publish_authorities(&directory, onlooker.steward())?;
         onlooker.change_terms(TermsChange::Policy { rotates_keys }).await?;
-        finish_rotation(target, &mut onlooker).await?;
     }
+    // Also a rotation that an earlier run began. A slow seat can hold that up, so it comes last.
+    finish_rotation(target, &mut onlooker).await?;
     if onlooker.steward().is_all_waiting() {
         let (recipe, root) = (output::program(), shell_word(directory.root()));
         note(format_args!("The seats are waiting; start them with `{recipe} start {root}`."));
@@ -191,7 +191,7 @@ async fn finish_rotation(target: &Target, onlooker: &mut Onlooker<'_>) -> Result
     }
     note("The seats are sealing their disks afresh. Ctrl-C is safe: run this again to resume.");
     onlooker.await_stragglers().await?;
-    let is_sealed = |steward: &Steward| steward.unsealed_seats().is_empty() && steward.is_settled();
+    let is_sealed = |steward: &Steward| steward.unsealed_seats().is_empty() && is_steady(steward);
     while timeout(MENTION_INTERVAL, onlooker.wait_until(is_sealed))
         .await
         .ok()

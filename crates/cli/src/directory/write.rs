@@ -54,8 +54,11 @@ impl ClusterDirectory {
             return Ok(());
         }
         let is_taken = |path: &Path| path.symlink_metadata().is_ok();
-        // A blank one may be the mount point of a volume that was made for this seat.
-        let is_in_the_way = is_taken(&home) && !is_blank(&home).unwrap_or(false);
+        // One without a ticket or data is a new volume, or was begun by a run that was interrupted.
+        let data = home.join(DATA);
+        let has_data = is_taken(&data) && !is_blank(&data).unwrap_or(false);
+        let is_in_the_way =
+            has_data || is_taken(&home.join(TICKET)) || is_taken(&home) && !home.is_dir();
         let mut places = (1..).map(|number| home.with_extension(format!("old-{number}")));
         if let Some(aside) = places.find(|path| !is_taken(path)).filter(|_| is_in_the_way) {
             fs::rename(&home, &aside).map_err(|error| explain_denial(self.root(), error))?;

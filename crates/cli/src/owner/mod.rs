@@ -16,7 +16,7 @@ use recipe_host::{DirectoryLock, Owner, SystemClock};
 use recipe_replica::owner::{OwnerSetup, Steward};
 
 pub use self::change::{Change, Request, lock_for_change};
-pub use self::onlooker::Onlooker;
+pub use self::onlooker::{Onlooker, is_steady};
 pub use self::starter::{Starter, name_seats, wait_for_lock};
 use self::store::Store;
 use crate::directory::{ClusterDirectory, OWNER_KEYS, OWNER_RECORD, read_charter, read_stored};
@@ -36,7 +36,7 @@ enum Role<'a> {
 
 /// Reads the owner's files, and starts looking for the seats.
 fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
-    Change::complete_rotation(directory)?;
+    Change::complete(directory)?;
     let (home, config) = (directory.owner(), directory.read_config()?);
     directory.clear_leftovers();
     let charter = read_charter(&home, &config)?;
@@ -60,7 +60,7 @@ fn attach(directory: &ClusterDirectory, role: Role<'_>) -> Result<Owner> {
     let clock = SystemClock::start();
     let steward = Steward::new(setup, clock.now())
         .map_err(|error| anyhow!("{error}; restore {} from your copy of it", home.display()))?;
-    let store = Store { home, record, holds_lock: may_start };
+    let store = Store::new(home, record, may_start);
     Ok(Owner::new(steward, clock, Box::new(transport), Box::new(store)))
 }
 

@@ -1,26 +1,39 @@
 //! The owner beside a live cluster. It never cold-starts, so it can run next to a watcher.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use recipe_attestation::PolicyEdit;
 use recipe_core::Seats;
 use recipe_host::Owner;
-use recipe_replica::owner::{ClientFiles, Progress, Steward, TermsChange};
+use recipe_replica::owner::{ClientFiles, Headway, Progress, Steward, TermsChange};
 use tokio::time::timeout;
 
-use super::{Change, Role, attach, cannot_store, refusals};
+use super::change::check_not_rotated;
+use super::{Change, Request, Role, attach, cannot_store, refusals};
 use crate::config::Revision;
 use crate::directory::ClusterDirectory;
 
-/// Long enough for a change of view.
-const PATIENCE: Duration = Duration::from_secs(6);
-/// How long the last seats are given to answer, and to pass on a later charter.
+/// How long it waits for a further seat to answer. That takes three round trips, and its evidence.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(6);
+/// How long a live majority may make no headway. A change of view may first have to move all the log
+/// that is not committed yet, over a slow link.
+const TIME_TO_MEND: Duration = Duration::from_secs(60);
+/// How long seats that do not serve are given to answer, and to pass on a later charter.
 const STRAGGLER_GRACE: Duration = Duration::from_secs(1);
-const TIME_TO_CHANGE: Duration = Duration::from_secs(30);
 
 fn is_serving(steward: &Steward) -> bool {
     matches!(steward.progress(), Progress::Serving { .. })
+}
+
+/// Whether the cluster serves under the latest charter, so that the next can build on that.
+pub fn is_steady(steward: &Steward) -> bool {
+    is_serving(steward) && steward.is_in_force()
+}
+
+/// How long to wait without headway, for a cluster that may not be there at all.
+fn patience(steward: &Steward) -> Duration {
+    if steward.has_live_majority() { TIME_TO_MEND } else { TIME_TO_ANSWER }
 }
 
 pub struct Onlooker<'a> {
@@ -34,15 +47,15 @@ impl<'a> Onlooker<'a> {
         Ok(Onlooker { owner: attach(directory, role)?, directory })
     }
 
-    /// Fails unless the cluster serves within seconds.
+    /// Fails unless the cluster serves, or gets there by itself.
     pub async fn of_live_cluster(directory: &'a ClusterDirectory) -> Result<Self> {
         let mut onlooker = Onlooker::new(directory)?;
-        onlooker.take_stock(is_serving).await?;
+        onlooker.take_stock(is_steady).await?;
         Ok(onlooker)
     }
 
-    /// Admits seats by the policy as `edit` would change it. Fails unless a quorum of them serves
-    /// within seconds, or all but those `without` wait for a cold start.
+    /// Admits seats by the policy as `edit` would change it. Fails unless a quorum of them serves,
+    /// or all but those `without` wait for a cold start.
     pub async fn with_policy_on_trial(
         directory: &'a ClusterDirectory,
         edit: PolicyEdit,
@@ -50,7 +63,7 @@ impl<'a> Onlooker<'a> {
     ) -> Result<Self> {
         let role = Role::Onlooker { without, policy_edit: Some(edit) };
         let mut onlooker = Onlooker { owner: attach(directory, role)?, directory };
-        let found = onlooker.take_stock(|it| is_serving(it) || it.is_all_waiting()).await;
+        let found = onlooker.take_stock(|it| is_steady(it) || it.is_all_waiting()).await;
         match (found, refusals(onlooker.steward())) {
             (Err(_), Some(refusals)) => bail!(
                 "that policy would leave the cluster without a quorum ({refusals}); \
@@ -68,63 +81,97 @@ impl<'a> Onlooker<'a> {
     }
 
     pub async fn await_stragglers(&mut self) -> Result<()> {
-        let has_heard_all = self.wait_until(|steward| {
-            steward.is_settled()
-                && matches!(steward.progress(), Progress::Serving { absent } if absent.is_empty())
-        });
-        timeout(STRAGGLER_GRACE, has_heard_all).await.unwrap_or(Ok(()))
+        let has_heard_all = self.wait_until(
+            |it| matches!(it.progress(), Progress::Serving { absent } if absent.is_empty()),
+        );
+        timeout(STRAGGLER_GRACE, has_heard_all).await.unwrap_or(Ok(()))?;
+        // A seat that serves may be much further away than the quorum that has answered.
+        let far_ones = self.wait_until(|steward| steward.stragglers().is_empty());
+        timeout(TIME_TO_ANSWER, far_ones).await.unwrap_or(Ok(()))
     }
 
-    async fn expect(&mut self, is_fit: fn(&Steward) -> bool) -> Result<()> {
-        let outcome = timeout(PATIENCE, self.wait_until(is_fit)).await;
-        outcome.map_err(|_| match refusals(self.steward()) {
-            Some(refusals) => anyhow!(
+    /// Whether the cluster serves, or gets there by itself.
+    pub async fn finds_service(&mut self) -> Result<bool> {
+        self.wait_on_headway(|it| is_serving(it) || it.is_all_waiting(), patience).await?;
+        Ok(is_serving(self.steward()))
+    }
+
+    async fn expect(&mut self, is_fit: impl Fn(&Steward) -> bool) -> Result<()> {
+        match self.wait_on_headway(is_fit, patience).await? {
+            true => Ok(()),
+            false => Err(self.explain_absence()),
+        }
+    }
+
+    fn explain_absence(&mut self) -> Error {
+        if let Some(refusals) = refusals(self.steward()) {
+            return anyhow!(
                 "too few seats pass the policy ({refusals}); mend those, or see `recipe policy`"
+            );
+        }
+        match Change::unfinished(self.directory) {
+            Ok(Some(Change { request: Request::Rotate, .. })) => anyhow!(
+                "the cluster does not serve under the owner's new keys yet; \
+                 give each host its node-N/charter, and finish with `recipe owner rotate`"
             ),
-            None => anyhow!(
+            _ => anyhow!(
                 "the cluster is not serving, or no longer accepts the keys in {}; \
                  see `recipe status`, and run `recipe start` if its seats are waiting",
                 self.directory.owner().display()
             ),
-        })?
-    }
-
-    /// Issues a change of seats that an earlier run left unfinished, and returns it, unless the
-    /// cluster has gone past it.
-    pub fn catch_up(&mut self) -> Result<Option<Change>> {
-        let latest = self.steward().charter().charter().version;
-        let change = Change::unfinished(self.directory)?;
-        let change = change.filter(|change| change.charter.charter().version >= latest);
-        if let Some(change) = &change {
-            change.write_files(self.directory)?;
-            self.steward().issue(change.charter.clone());
         }
-        Ok(change)
     }
 
-    /// Signs a change, waits until the cluster has made it, and shows it in `cluster.toml`.
+    /// Waits for `condition` until the cluster has made no headway for as long as `patience` allows.
+    /// Returns whether it came true.
+    async fn wait_on_headway(
+        &mut self,
+        condition: impl Fn(&Steward) -> bool,
+        patience: fn(&Steward) -> Duration,
+    ) -> Result<bool> {
+        let (mut headway, mut deadline) = (Headway::default(), Instant::now() + TIME_TO_ANSWER);
+        let mut moved_at = Instant::now();
+        self.wait_for(|steward| {
+            let (now, latest) = (Instant::now(), steward.headway(headway));
+            if std::mem::replace(&mut headway, latest) != latest {
+                moved_at = now;
+            }
+            // A majority that was there a moment ago may only be meeting the owner afresh.
+            let earned = (moved_at + patience(steward)).min(now + TIME_TO_ANSWER);
+            deadline = deadline.max(earned);
+            let is_met = condition(steward);
+            (is_met || now >= deadline).then_some(is_met)
+        })
+        .await
+    }
+
+    /// Signs a change, waits until the cluster has made it, and shows it in `cluster.toml`. Where
+    /// the cluster serves, a quorum has then committed the view that announces the change.
     pub async fn change_terms(&mut self, change: TermsChange) -> Result<Option<ClientFiles>> {
-        self.catch_up()?;
-        let was_serving = is_serving(self.steward());
-        let files = self.steward().change_terms(change)?;
-        let signed = self.steward().charter().clone();
-        let made = self.wait_until(|steward| {
-            let has_spread = !was_serving && steward.is_all_waiting();
-            steward.is_settled() || has_spread || *steward.charter() != signed
-        });
-        timeout(TIME_TO_CHANGE, made).await.map_err(|_| {
-            anyhow!(
+        let is_policy = matches!(change, TermsChange::Policy { .. });
+        loop {
+            self.expect(|it| is_steady(it) || is_policy && it.is_all_waiting()).await?;
+            let was_serving = is_serving(self.steward());
+            let files = self.steward().change_terms(change.clone())?;
+            let signed = self.steward().charter().charter().clone();
+            let is_decided = |it: &Steward| is_steady(it) || !was_serving && it.is_all_waiting();
+            ensure!(
+                self.wait_on_headway(is_decided, |_| TIME_TO_MEND).await?,
                 "the cluster has not confirmed the change, which may or may not take effect; \
                  see `recipe status`, and run this again"
-            )
-        })??;
-        ensure!(
-            *self.steward().charter() == signed,
-            "another copy of the owner's directory changed the cluster at the same time; \
-             run this again"
-        );
-        self.update_config()?;
-        Ok(files)
+            );
+            if change.is_made(&signed, self.steward().charter().charter()) {
+                check_not_rotated(self.directory, signed.owner)?;
+                self.update_config()?;
+                return Ok(files);
+            }
+            // A revocation is signed again, on top of the charter that got in first.
+            ensure!(
+                change.is_revocation(),
+                "another command, or another copy of the owner's directory, changed the cluster at \
+                 the same time; run this again"
+            );
+        }
     }
 
     /// Makes `cluster.toml` show the latest charter's policy.

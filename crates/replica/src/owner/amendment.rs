@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use recipe_attestation::{Charter, Clause, Durability, Rotation, SignedCharter, SigningKey};
+use recipe_attestation::{
+    Charter, Clause, Durability, Rotation, Seating, SignedCharter, SigningKey,
+};
 use recipe_core::{MAX_SEATS, Seat, Seats, quorum};
 
 use super::{ClientFiles, FoundingError, OwnerKeys, Steward};
@@ -95,7 +97,15 @@ pub enum AmendmentError {
 }
 
 /// Bounds a charter's size.
-const MAX_EARLIER_SEATINGS: usize = 8;
+const MAX_EARLIER_SEATINGS: usize = 16;
+
+/// Keeps the first and the last of each run of versions with the same seats, so that any number of
+/// other changes fit beside an unfinished change of seats. A cold start needs both ends: it looks for
+/// the seatings from one version on, and for the last one up to another.
+fn ends_of_runs(seatings: &[Seating]) -> Vec<Seating> {
+    let runs = seatings.chunk_by(|one, next| one.seats == next.seats);
+    runs.flat_map(|run| [run.first(), run[1..].last()]).flatten().copied().collect()
+}
 
 impl Steward {
     /// Signs an amended charter. Nothing changes until it is [issued](Self::issue).
@@ -134,7 +144,7 @@ impl Steward {
             return Err(AmendmentError::SeatCount(charter.seats.len()));
         } else if !keeps_quorum {
             return Err(AmendmentError::WouldLoseQuorum);
-        } else if charter.earlier.len() > MAX_EARLIER_SEATINGS {
+        } else if charter.seats != old.seats && charter.earlier.len() > MAX_EARLIER_SEATINGS {
             return Err(AmendmentError::Unsettled);
         }
 
@@ -158,8 +168,11 @@ impl Steward {
     /// The next version of the charter, without the seats that have left.
     pub(super) fn next_charter(&self) -> Charter {
         let old = self.links.charter();
-        let mut charter =
-            Charter { version: old.version + 1, earlier: self.seatings(), ..old.clone() };
+        let mut charter = Charter {
+            version: old.version + 1,
+            earlier: ends_of_runs(&self.seatings()),
+            ..old.clone()
+        };
         let in_use: Seats =
             charter.earlier.iter().flat_map(|seating| seating.seats.iter()).collect();
         charter.tickets.retain(|&seat, _| in_use.contains(seat));
@@ -181,11 +194,38 @@ impl Steward {
         self.links.adopt_charter(charter, false);
     }
 
+    /// Whether the log holds the [latest charter](Self::charter) for good: a view has announced it,
+    /// and a quorum serves in that view or a later one. The cluster may still wait for seats that
+    /// the charter adds or needs, but has taken every other step.
+    pub fn is_in_force(&self) -> bool {
+        let (edition, seats) = (self.links.edition(), self.links.charter().seats);
+        self.serving().is_ok_and(|(view, _)| {
+            let is_committed = edition.is_announced && view.announced == edition.version;
+            let is_changing_seats = view.seats != seats;
+            is_committed && (view.seated == edition.version || is_changing_seats)
+        })
+    }
+
     /// Whether the cluster serves with the seats of the [latest charter](Self::charter). That is
     /// another than the one issued here, if a copy of the owner's directory got in first.
     pub fn is_settled(&self) -> bool {
         let edition = self.links.edition();
         edition.is_announced
             && self.roll.serving().is_some_and(|(view, _)| view.seated == edition.version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_of_versions_with_the_same_seats_keeps_its_ends() {
+        let seatings = (1..).zip([3, 5, 5, 5, 5, 3, 3]);
+        let seatings: Vec<_> = seatings
+            .map(|(version, count)| Seating { version, seats: Seat::all(count).collect() })
+            .collect();
+        let kept: Vec<_> = ends_of_runs(&seatings).iter().map(|it| it.version).collect();
+        assert_eq!(kept, [1, 2, 5, 6, 7]);
     }
 }

@@ -5,13 +5,16 @@ use std::time::Duration;
 use recipe_attestation::Party;
 use recipe_core::{Index, Position};
 
-use super::Steward;
+use super::{Headway, Steward};
 use crate::journal::FileWriter;
 use crate::state::is_last_part;
 use crate::wire::{self, Bulk};
 use crate::{ClusterId, FileKind, FileName};
 
-const PART_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a source may send no byte. One part can take far longer, since it may hold a large value.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long the cluster may apply nothing, while no seat has applied enough to be the source.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// No data directory has a file of this number, so no backup passes for a replica's checkpoint.
 pub(super) const BACKUP: FileName = FileName { number: 0, kind: FileKind::Checkpoint };
 
@@ -54,7 +57,8 @@ pub struct BackupChunk {
 pub(super) struct Backup {
     request: Request,
     writer: FileWriter,
-    deadline: Duration,
+    /// How far the cluster has got, and since when.
+    headway: (Headway, Duration),
     /// When its source last said that it had not applied enough.
     refused_at: Option<Duration>,
 }
@@ -65,6 +69,16 @@ struct Request {
     link: u64,
     /// How far the state has to be applied.
     least: (Index, Position),
+    /// How many bytes the link has brought, and since when.
+    received: (u64, Duration),
+}
+
+/// Keeps `seen` at the latest value and the time of its last change, and returns how long ago that was.
+fn time_unchanged<T: PartialEq>(seen: &mut (T, Duration), value: T, now: Duration) -> Duration {
+    if seen.0 != value {
+        *seen = (value, now);
+    }
+    now - seen.1
 }
 
 impl Steward {
@@ -74,8 +88,8 @@ impl Steward {
         let request = self.request_copy(None).ok_or(BackupError::NotServing)?;
         let vault = self.keys.backup_vault(self.links.charter());
         let writer = FileWriter::new(BACKUP, &vault, &mut self.entropy);
-        self.backup =
-            Some(Backup { request, writer, deadline: self.now + PART_TIMEOUT, refused_at: None });
+        let headway = (Headway::default(), self.now);
+        self.backup = Some(Backup { request, writer, headway, refused_at: None });
         Ok(())
     }
 
@@ -93,25 +107,39 @@ impl Steward {
         let (source, _) = progress().max_by_key(|(_, progress)| progress.applied)?;
         let (link, id) = (self.links.seat(source)?, u64::from_le_bytes(self.entropy.bytes()));
         link.send_bulk(&Bulk::Copy { id, index, position });
-        Some(Request { id, source: link.peer, link: link.id, least })
+        let received = (link.bulk_received_bytes(), self.now);
+        Some(Request { id, source: link.peer, link: link.id, least, received })
     }
 
     /// What has arrived of the backup since the last call, if anything.
     pub fn poll_backup(&mut self) -> Result<Option<BackupChunk>, BackupError> {
         let Some(mut backup) = self.backup.take() else { return Ok(None) };
-        if backup.refused_at.is_some_and(|at| at < self.now)
-            && let Some(request) = self.request_copy(Some(backup.request.least))
-        {
-            (backup.request, backup.refused_at) = (request, None);
+        let Request { source, .. } = backup.request;
+        let headway = self.headway(backup.headway.0);
+        let stalled_for = time_unchanged(&mut backup.headway, headway, self.now);
+        if let Some(refused_at) = backup.refused_at {
+            if stalled_for >= STALL_TIMEOUT {
+                return Err(BackupError::Interrupted(source));
+            } else if refused_at < self.now
+                && let Some(request) = self.request_copy(Some(backup.request.least))
+            {
+                (backup.request, backup.refused_at) = (request, None);
+            } else {
+                self.backup = Some(backup);
+                return Ok(None);
+            }
         }
-        let Request { id: ours, source, link, .. } = backup.request;
-        let link = self.links.find(source, link).filter(|_| self.now < backup.deadline);
-        let (link, mut is_last) = (link.ok_or(BackupError::Interrupted(source))?, false);
+        let Request { id: ours, source, link, ref mut received, .. } = backup.request;
+        let link = self.links.find(source, link).ok_or(BackupError::Interrupted(source))?;
+        if time_unchanged(received, link.bulk_received_bytes(), self.now) >= SILENCE_TIMEOUT {
+            return Err(BackupError::Interrupted(source));
+        }
+        let mut is_last = false;
         while let Some(message) = link.next_bulk() {
             match wire::decode(&message) {
                 Some(Bulk::Part { id, part }) if id == ours => {
                     backup.writer.record(|out| out.extend_from_slice(part));
-                    (backup.deadline, is_last) = (self.now + PART_TIMEOUT, is_last_part(part));
+                    is_last = is_last_part(part);
                 }
                 Some(Bulk::Unavailable { id }) if id == ours => backup.refused_at = Some(self.now),
                 _ => {}

@@ -8,6 +8,7 @@ mod cold_start;
 mod founding;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
+mod headway;
 mod keys;
 #[cfg(test)]
 pub(crate) mod probe;
@@ -26,6 +27,7 @@ pub use self::backup::{BackupChunk, BackupError};
 pub use self::clients::{ClientFiles, DEFAULT_CLIENT, DEFAULT_CLIENT_DAYS};
 pub use self::cold_start::Progress;
 pub use self::founding::{Founding, FoundingError, NewCluster};
+pub use self::headway::Headway;
 pub use self::keys::OwnerKeys;
 pub use self::restore::{Provenance, Restorer};
 pub use self::steward::{OwnerSetup, Steward};

@@ -44,9 +44,38 @@ pub enum TermsChange {
     RevokeClient(String),
 }
 
+impl TermsChange {
+    /// Whether it locks a client or a build out.
+    pub fn is_revocation(&self) -> bool {
+        matches!(self, TermsChange::RevokeClient(_) | TermsChange::Policy { rotates_keys: true })
+    }
+
+    /// Whether `latest` has this change as it was `signed`. Another command may have built on that
+    /// charter, or signed a rival of the same version which the cluster took instead.
+    pub fn is_made(&self, signed: &Charter, latest: &Charter) -> bool {
+        match self {
+            TermsChange::AddClient { name, .. }
+            | TermsChange::RenewClient { name, .. }
+            | TermsChange::RevokeClient(name) => {
+                let [signed, latest] = [signed, latest].map(|it| it.clients()?.get(name));
+                signed == latest
+            }
+            TermsChange::Policy { .. }
+            | TermsChange::RetireKeys
+            | TermsChange::ServiceVersion(_) => signed.admits_like(latest),
+        }
+    }
+}
+
+/// The size of the parts of a charter that have no bound of their own.
+fn listed_bytes(charter: &Charter) -> usize {
+    wire::encode(&(charter.clients(), charter.policy())).len()
+}
+
 impl Steward {
     /// Signs and issues a change, and returns the files of a client that it certifies. The change is
-    /// made once the cluster [is settled](Self::is_settled) under that charter.
+    /// made once that charter [is in force](Self::is_in_force), as the one before has to be. An
+    /// unfinished change of seats holds up only a new version of the service.
     ///
     /// A policy can also be changed while every seat waits for a cold start, which the old one may
     /// be preventing.
@@ -57,13 +86,16 @@ impl Steward {
         let is_live = !(self.is_all_waiting() && matches!(change, TermsChange::Policy { .. }));
         if is_live {
             self.serving()?;
-            self.is_settled().then_some(()).ok_or(AmendmentError::Unsettled)?;
+            // Building on a charter that a rival may still beat would undo the rival's change.
+            self.is_in_force().then_some(()).ok_or(AmendmentError::NotServing)?;
         }
         let mut charter = self.next_charter();
         let files = self.apply(change, &mut charter)?;
         let charter =
             SignedCharter::new(charter, &self.keys.signing).map_err(FoundingError::from)?;
-        if wire::encode(&charter).len() > MAX_CHARTER_BYTES {
+        // A full charter must still take whatever locks someone out.
+        let has_grown = listed_bytes(charter.charter()) > listed_bytes(self.links.charter());
+        if has_grown && wire::encode(&charter).len() > MAX_CHARTER_BYTES {
             return Err(AmendmentError::TooLarge(MAX_CHARTER_BYTES));
         }
         self.withheld = is_live.then(|| charter.clone());
@@ -91,8 +123,7 @@ impl Steward {
     /// owner can [do without](super::OwnerSetup::without) some, which then count as faulty.
     pub fn unsealed_seats(&self) -> Seats {
         let Some((view, serving)) = self.roll.serving() else { return self.links.charter().seats };
-        let heard: Seats = self.roll.iter().map(|(seat, _)| seat).collect();
-        let (sealed, running) = (self.sealed_seats(), view.active | heard);
+        let (sealed, running) = (self.sealed_seats(), view.active | self.heard_seats());
         let can_do_without = (serving & sealed).len() >= view.quorum();
         running - sealed - if can_do_without { self.without } else { Seats::default() }
     }
@@ -125,6 +156,8 @@ impl Steward {
                 return Ok(None);
             }
             TermsChange::ServiceVersion(version) => {
+                // Seats that are on their way out would have to run it too.
+                self.is_settled().then_some(()).ok_or(AmendmentError::Unsettled)?;
                 let able = self.links.all().filter(|link| link.service_versions.contains(&version));
                 let lacking = charter.seats - able.filter_map(|link| link.peer.seat()).collect();
                 if !lacking.is_empty() {

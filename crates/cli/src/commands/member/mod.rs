@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Subcommand;
-use recipe_core::{Seat, Seats};
-use recipe_replica::Charter;
+use recipe_core::Seat;
 use recipe_replica::owner::{Amendment, Steward};
 use tokio::time::timeout;
 
@@ -16,7 +15,7 @@ use crate::config::{Host, Revision};
 use crate::directory::ClusterDirectory;
 use crate::options::parse_seat;
 use crate::output::{self, note, shell_word};
-use crate::owner::{Change, Onlooker, Request, lock_for_change, name_seats};
+use crate::owner::{Change, Onlooker, Request, is_steady, lock_for_change, name_seats};
 
 /// By then the seats have the charter, and complete the change even if this command is stopped.
 const TIME_TO_SPREAD: Duration = Duration::from_secs(1);
@@ -69,15 +68,20 @@ pub async fn run(command: Command) -> Result<()> {
         }
     };
     let directory = ClusterDirectory::new(&root);
-    let _changing = lock_for_change(&directory)?;
+    let is_replacement = matches!(request, Request::Replace(..));
+    let _changing = (!is_replacement).then(|| lock_for_change(&directory)).transpose()?;
     let mut onlooker = Onlooker::of_live_cluster(&directory).await?;
-    let mut change = match onlooker.catch_up()? {
-        Some(earlier) if repeats(&request, &earlier.request) => {
+    let steward = onlooker.steward();
+    let latest = steward.charter().charter();
+    // One that lost to a rival of its version is resumed too, so that the user is told of that.
+    let mut earlier = Change::unfinished(&directory)?
+        .filter(|it| it.is_part_of(latest) || it.charter.charter().version >= latest.version);
+    let mut change = match earlier.take_if(|earlier| repeats(&request, &earlier.request)) {
+        Some(earlier) => {
             note("Resuming the change that was begun before; this makes no further one.");
             earlier
         }
-        _ => {
-            let steward = onlooker.steward();
+        None => {
             let (amendment, placed) =
                 plan::plan(&request, base_port, &*directory.read_config()?, steward)?;
             let change = Change::begin(&directory, request, steward.amend(amendment)?, placed)?;
@@ -88,18 +92,27 @@ pub async fn run(command: Command) -> Result<()> {
     explain_next_steps(&directory, &change);
     await_change(&change, &mut onlooker).await?;
     // Seats keep their tickets while they are needed to hand over, and no longer.
-    let Charter { seats, tickets, .. } = change.charter.charter();
-    if tickets.len() > seats.len() && *onlooker.steward().charter() == change.charter {
-        let tidied = onlooker.steward().amend(Amendment::Tidy)?;
+    let steward = onlooker.steward();
+    let latest = steward.charter().charter();
+    if latest.tickets.len() > latest.seats.len()
+        && change.is_part_of(latest)
+        && steward.is_settled()
+    {
+        let tidied = steward.amend(Amendment::Tidy)?;
         change = Change::begin(&directory, change.request, tidied, change.placed)?;
-        onlooker.steward().issue(change.charter.clone());
+        steward.issue(change.charter.clone());
         await_change(&change, &mut onlooker).await?;
     }
-    conclude(&directory, &change, onlooker.steward().charter().charter())
+    conclude(&directory, &change, earlier, onlooker.steward())
 }
 
 async fn await_change(change: &Change, onlooker: &mut Onlooker<'_>) -> Result<()> {
-    let is_over = |steward: &Steward| steward.is_settled() || *steward.charter() != change.charter;
+    // A ticket is void once its charter is in force, whatever seats the cluster still waits for.
+    let is_replacement = matches!(change.request, Request::Replace(..));
+    let is_over = |steward: &Steward| {
+        let is_made = is_steady(steward) && (is_replacement || steward.is_settled());
+        is_made || !change.is_part_of(steward.charter().charter())
+    };
     if let Ok(outcome) = timeout(TIME_TO_SPREAD, onlooker.wait_until(is_over)).await {
         return outcome;
     }
@@ -131,18 +144,30 @@ fn mention_wait(change: &Change) {
     note(format_args!("Waiting for {awaited}. Ctrl-C is safe: run this again to resume."));
 }
 
-/// Brings `cluster.toml` in line with the charter that the cluster has ended up with.
-fn conclude(directory: &ClusterDirectory, change: &Change, charter: &Charter) -> Result<()> {
-    let is_ours = charter == change.charter.charter();
-    let candidates = if is_ours { directory.read_config()?.seat_ids() } else { change.ticketed() };
-    let dropped: Seats = candidates.iter().filter(|&seat| !charter.seats.contains(seat)).collect();
+/// Brings `cluster.toml` in line with the charter that the cluster has ended up with. `earlier` is
+/// the change that was unfinished when this one began.
+fn conclude(
+    directory: &ClusterDirectory,
+    change: &Change,
+    earlier: Option<Change>,
+    steward: &Steward,
+) -> Result<()> {
+    let charter = steward.charter().charter();
+    let is_ours = change.is_part_of(charter);
+    // Seats that an unfinished change removes are still needed, and that change can still be resumed.
+    let is_earlier_over = steward.is_settled();
+    let candidates = match is_ours && is_earlier_over {
+        true => directory.read_config()?.seat_ids(),
+        false => change.ticketed(),
+    };
+    let dropped = candidates - charter.seats;
     Revision { charter, placed: &[], dropped }.write(&directory.config())?;
-    Change::forget(directory)?;
+    change.finish(directory, earlier.filter(|it| !is_earlier_over && it.is_part_of(charter)))?;
     let seats = name_seats(charter.seats);
     if !is_ours {
         bail!(
-            "another copy of the owner's directory got its change in first, which leaves {seats}; \
-             take that copy's cluster.toml, and run this again if it is still needed"
+            "another command, or another copy of the owner's directory, got its change in first, \
+             which leaves {seats}; take any such copy's cluster.toml, and run this again if it is still needed"
         );
     }
     output::print_line(match change.request {

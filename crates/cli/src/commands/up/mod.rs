@@ -43,7 +43,7 @@ pub async fn run(
         check_ports(&founded.config)?;
         founded.write(&directory)?;
     }
-    Change::complete_rotation(&directory)?;
+    Change::complete(&directory)?;
     let config = directory.read_config()?;
     read_charter(&directory.owner(), &config)?;
     options.check_against(&config)?;
