@@ -27,6 +27,7 @@ use self::room::Room;
 use crate::config::SeatConfig;
 use crate::directory::{COLLATERAL, ClusterDirectory, DATA};
 use crate::options::{TeeDirectory, parse_seat};
+use crate::owner::Change;
 use crate::{CommandLine, FAILURE, block_on, output, precautions};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
@@ -138,6 +139,8 @@ fn assemble(
     process: Process,
 ) -> Result<(Node, Home)> {
     let (directory, id) = (ClusterDirectory::new(&options.directory), options.id);
+    // Only a machine that also has the owner's files can do this, and any other reports what it lacks.
+    let _ = Change::complete_for(&directory, id);
     let config = directory.read_config()?;
     let seat = config.seat(id)?;
     directory.clear_leftovers();
