@@ -50,7 +50,7 @@ pub(crate) fn charter() -> Charter {
 }
 
 fn encode(value: &impl serde::Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).unwrap()
+    postcard::to_vec(value).unwrap()
 }
 
 fn seeds() -> Vec<Vec<u8>> {

@@ -46,7 +46,7 @@ impl Tee {
     /// A quote and its collateral, as the evidence that [`Platform::verify`] takes.
     pub fn evidence(self, quote: &[u8], collateral: &Collateral) -> Result<Vec<u8>, EvidenceError> {
         let quote = if self == Tee::Snp { amd::Report::parse(quote)?.bytes() } else { quote };
-        let evidence = postcard::to_stdvec(&(self.name(), quote, collateral.encode()));
+        let evidence = postcard::to_vec(&(self.name(), quote, collateral.encode()));
         let evidence = evidence.map_err(|error| EvidenceError::malformed("evidence", error))?;
         check_size(&evidence)?;
         Ok(evidence)

@@ -151,7 +151,7 @@ mod tests {
             ),
             (Clause::ServiceVersion(9), "05 09".into()),
         ] {
-            let encoded = hex::encode(postcard::to_stdvec(&clause).unwrap());
+            let encoded = hex::encode(postcard::to_vec(&clause).unwrap());
             assert_eq!(encoded, expected.replace(' ', ""));
         }
     }

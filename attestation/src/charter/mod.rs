@@ -89,7 +89,7 @@ impl Charter {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("a charter is plain data")
+    postcard::to_vec(value).expect("a charter is plain data")
 }
 
 /// A charter, and then its signature followed by its clauses.

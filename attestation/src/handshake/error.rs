@@ -42,8 +42,8 @@ impl From<snow::Error> for AdmissionError {
     }
 }
 
-impl From<postcard::Error> for AdmissionError {
-    fn from(_: postcard::Error) -> Self {
+impl<A, B> From<postcard::DeserializerError<A, B>> for AdmissionError {
+    fn from(_: postcard::DeserializerError<A, B>) -> Self {
         AdmissionError::Handshake
     }
 }

@@ -47,8 +47,8 @@ impl Session {
         proof: &Proof,
     ) -> Result<Vec<u8>, AdmissionError> {
         let mut sealed = Vec::new();
-        for part in postcard::to_stdvec(&(wire_versions, proof))?.chunks(MESSAGE_BYTES - TAG_BYTES)
-        {
+        let bytes = postcard::to_vec(&(wire_versions, proof)).expect("a proof is plain data");
+        for part in bytes.chunks(MESSAGE_BYTES - TAG_BYTES) {
             let start = sealed.len();
             sealed.resize(start + part.len() + TAG_BYTES, 0);
             self.noise.write_message(part, &mut sealed[start..])?;

@@ -127,7 +127,7 @@ fn recorded_messages_fit_no_other_handshake() {
 
 #[test]
 fn an_altered_charter_does_not_decode() {
-    let bytes = postcard::to_stdvec(&SignedCharter::new(charter(), &key(0)).unwrap()).unwrap();
+    let bytes = postcard::to_vec(&SignedCharter::new(charter(), &key(0)).unwrap()).unwrap();
     assert_eq!(postcard::from_bytes::<SignedCharter>(&bytes).unwrap().charter(), &charter());
     for place in 0..bytes.len() {
         let mut altered = bytes.clone();

@@ -49,7 +49,7 @@ impl<'a, P: Protocol> Context<'a, P> {
 
     /// The highest index that a quorum has reached, given one for each member that has reached any.
     pub fn reached_by_quorum(&self, indexes: impl IntoIterator<Item = Index>) -> Index {
-        let mut indexes: SmallVec<[Index; 8]> = indexes.into_iter().collect();
+        let mut indexes: SmallVec<Index, 8> = indexes.into_iter().collect();
         indexes.sort_unstable();
         indexes.into_iter().nth_back(self.quorum() - 1).unwrap_or(0)
     }

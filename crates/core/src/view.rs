@@ -69,7 +69,7 @@ mod tests {
     fn an_index_that_no_log_reaches_is_not_read() {
         for (index, is_read) in [(MAX_INDEX, true), (MAX_INDEX + 1, false), (Index::MAX, false)] {
             let position = Position { index, ..Position::default() };
-            let read = postcard::from_bytes(&postcard::to_stdvec(&position).unwrap());
+            let read = postcard::from_bytes(&postcard::to_vec(&position).unwrap());
             assert_eq!(read.ok(), is_read.then_some(position));
         }
     }

@@ -96,7 +96,7 @@ pub(crate) enum Bulk<'a> {
 }
 
 pub(crate) fn encode_into(value: &impl Serialize, out: &mut Vec<u8>) {
-    postcard::to_io(value, out).expect("plain data encodes, and memory takes it");
+    postcard::to_extend(value, out).expect("plain data encodes, and memory takes it");
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

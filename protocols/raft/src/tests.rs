@@ -48,7 +48,7 @@ impl Member {
     }
 
     fn hear_unsynced(&mut self, from: u8, term: Term, body: Body) -> Vec<Message> {
-        let message = postcard::to_stdvec(&(tag::MESSAGE, Message(term, body))).unwrap();
+        let message = postcard::to_vec(&(tag::MESSAGE, Message(term, body))).unwrap();
         self.handle(Event::Message(seat(from), &message))
     }
 

@@ -34,7 +34,7 @@ pub enum Outcome {
 }
 
 struct Register {
-    key: SmallVec<[u8; 32]>,
+    key: SmallVec<u8, 32>,
     hash: u64,
     write: Write,
 }
@@ -87,7 +87,7 @@ impl Table {
             Entry::Occupied(old) if old.get().write.version > write.version => {}
             Entry::Occupied(old) => old.into_mut().write = write,
             Entry::Vacant(place) => {
-                _ = place.insert(Register { key: SmallVec::from_slice(key), hash, write })
+                _ = place.insert(Register { key: SmallVec::from(key), hash, write })
             }
         }
         true

@@ -23,10 +23,10 @@ pub mod tag {
 
 /// `value` in postcard, after `prefix`.
 pub(crate) fn encode(prefix: &[u8], value: &impl Serialize) -> Option<Bytes> {
-    let size = postcard::experimental::serialized_size(value).ok()?;
+    let size = postcard::serialized_size(value).ok()?;
     let mut bytes = Vec::with_capacity(prefix.len() + size);
     bytes.extend_from_slice(prefix);
-    postcard::to_extend(value, bytes).ok().map(Bytes::from)
+    postcard::to_extend(value, &mut bytes).ok().map(|()| bytes.into())
 }
 
 #[derive(Default)]

@@ -127,7 +127,7 @@ impl Index {
             self.split(number);
         }
         let number = self.page_number(hash);
-        self.pages[number].own().add(Record { key: Key::from_slice(key), hash, version, value });
+        self.pages[number].own().add(Record { key: Key::from(key), hash, version, value });
         self.keys += 1;
         self.key_bytes += key.len() as u64;
         None

@@ -52,7 +52,7 @@ impl fmt::Display for PageId {
 
 /// Short keys lie in their records. A lookup then misses the cache once less, and copying or
 /// dropping a page does not go to the allocator for each key.
-pub(super) type Key = SmallVec<[u8; 32]>;
+pub(super) type Key = SmallVec<u8, 32>;
 
 pub(super) struct Record {
     pub key: Key,
@@ -70,7 +70,7 @@ impl Record {
 impl Clone for Record {
     fn clone(&self) -> Self {
         // `SmallVec`'s own `clone` goes byte by byte.
-        Record { key: Key::from_slice(&self.key), value: self.value.clone(), ..*self }
+        Record { key: Key::from(&self.key[..]), value: self.value.clone(), ..*self }
     }
 }
 

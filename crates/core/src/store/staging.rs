@@ -60,7 +60,7 @@ impl Store {
                 return Err(StoreError::Misfit);
             }
             let value = self.sealer.seal(None, value, &mut self.contents.vault, &mut self.space)?;
-            table.add(Record { key: Key::from_slice(key), hash, version, value });
+            table.add(Record { key: Key::from(key), hash, version, value });
         }
         Ok(())
     }
