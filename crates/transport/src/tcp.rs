@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use crate::net::Listener;
 use crate::stream::{Network, StreamTransport};
 
-const KEEPALIVE_PERIOD: Duration = Duration::from_secs(1);
+const KEEPALIVE_PERIOD: Duration = Duration::from_secs(15);
 
 /// Carries frames over TCP.
 ///
@@ -72,12 +72,12 @@ fn with_timeouts(stream: TcpStream) -> TcpStream {
     stream
 }
 
-/// Has the kernel end a connection whose packets vanish. Left alone it would retransmit ever more
-/// slowly for a quarter of an hour, where a fresh connection would get through.
+/// Has the kernel end a connection whose packets vanish. A seat's is replaced sooner for its silence,
+/// so this is for the others. It must be slow, because it also ends one whose reader has only stalled.
 fn detect_black_hole(stream: &TcpStream) -> io::Result<()> {
     let socket = SockRef::from(stream);
     #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(2 * KEEPALIVE_PERIOD))?;
+    socket.set_tcp_user_timeout(Some(3 * KEEPALIVE_PERIOD))?;
     let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_PERIOD).with_interval(KEEPALIVE_PERIOD);
     socket.set_tcp_keepalive(&keepalive)
 }

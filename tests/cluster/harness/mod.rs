@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod detour;
 pub mod files;
 pub mod in_process;
 mod load;
@@ -13,6 +14,7 @@ pub mod wire;
 
 pub use client::{Endpoint, read_until_closed, tls_provider};
 pub use cluster::{Cluster, SEATS};
+pub use detour::Detour;
 pub use load::Load;
 pub use process::{Finished, Process, run};
 pub use proxy::{Proxy, Way};

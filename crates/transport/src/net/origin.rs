@@ -17,6 +17,15 @@ impl From<IpAddr> for Origin {
 }
 
 impl Origin {
+    /// A number that differs for each origin.
+    pub fn number(self) -> u128 {
+        match self.0 {
+            Some(IpAddr::V4(address)) => address.to_ipv6_mapped().to_bits(),
+            Some(IpAddr::V6(address)) => address.to_bits(),
+            None => u128::MAX,
+        }
+    }
+
     /// Given the origins of connections, oldest first, the place of the one to evict: the oldest
     /// from the origin that has most.
     pub fn to_evict(origins: &[Origin]) -> Option<usize> {

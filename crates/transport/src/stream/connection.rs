@@ -6,6 +6,7 @@ use std::task::Poll;
 use recipe_core::transport::Dropped;
 
 use super::framing::Decoder;
+use super::silence::Silence;
 use super::standing::Standing;
 use crate::net::{Socket, Stream};
 
@@ -13,13 +14,19 @@ use crate::net::{Socket, Stream};
 pub struct Connection {
     decoder: Decoder,
     pub standing: Standing,
+    pub silence: Silence,
     /// Whether it is listed for the next flush.
     pub listed: bool,
 }
 
 impl Connection {
     pub fn new(standing: Standing) -> Self {
-        Connection { decoder: Decoder::default(), standing, listed: false }
+        Connection {
+            decoder: Decoder::default(),
+            standing,
+            silence: Silence::default(),
+            listed: false,
+        }
     }
 
     pub fn is_within_frame(&self) -> bool {
@@ -32,7 +39,7 @@ pub fn receive(
     socket: &mut Socket<Connection, impl Stream>,
     buffer: &mut [u8],
     dropped: &mut Dropped,
-    deliver: impl FnMut(&[u8]),
+    mut deliver: impl FnMut(&[u8]),
 ) -> io::Result<()> {
     let buffer = &mut buffer[..socket.state.standing.read_bytes()];
     let read = socket.read(buffer).map_err(|error| {
@@ -45,7 +52,11 @@ pub fn receive(
     if bytes.is_empty() {
         return Err(ErrorKind::UnexpectedEof.into());
     }
-    let fed = socket.state.decoder.feed(bytes, deliver);
+    let Connection { decoder, standing, silence, .. } = &mut socket.state;
+    let fed = decoder.feed(bytes, |frame| {
+        silence.note_received(frame, standing.seat());
+        deliver(frame);
+    });
     fed.map_err(|junk| {
         junk.count(dropped);
         io::Error::new(ErrorKind::InvalidData, format!("{junk:?} input"))

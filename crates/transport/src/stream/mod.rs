@@ -3,13 +3,14 @@
 mod connection;
 mod dial;
 pub(crate) mod framing;
+mod silence;
 mod standing;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use recipe_core::Seat;
 use recipe_core::transport::{Dropped, Route, Transport};
@@ -18,7 +19,8 @@ use tokio::sync::watch;
 use self::connection::Connection;
 use self::dial::{Dial, RETRY_DELAY};
 use self::framing::{MAX_FRAME_BYTES, PREAMBLE};
-use self::standing::{READ_BYTES, Standing};
+use self::silence::Patience;
+use self::standing::{READ_BYTES, Standing, UNSENT_BYTES};
 use crate::addresses::{AddressBook, Addresses};
 use crate::junk::is_sendable;
 use crate::net::{Address, Socket, SocketSet, Stream};
@@ -40,7 +42,8 @@ pub trait Network: 'static {
 
 /// Carries frames over connections, inside a tokio runtime with I/O and timers.
 ///
-/// The first frame for a seat dials it, and from then on the transport keeps that connection up.
+/// The first frame for a seat dials it, and from then on the transport keeps that connection up. One
+/// that is used for seconds, and brings no sealed frame from its seat, is replaced.
 /// Connections work in both directions: frames that arrive on a dialled one carry
 /// [`Route::Seat`], and those on an accepted one [`Route::Return`].
 pub struct StreamTransport<N: Network> {
@@ -48,6 +51,10 @@ pub struct StreamTransport<N: Network> {
     listener: Option<N>,
     sockets: SocketSet<Route, Connection, N::Stream>,
     dials: BTreeMap<Seat, Dial<N>>,
+    /// How often each seat was connected to. That picks which of its name's addresses is tried first.
+    connected_ever: BTreeMap<Seat, usize>,
+    patience: BTreeMap<Seat, Patience>,
+    unsent_bytes: usize,
     accepted_ever: u64,
     sent_ever: u64,
     to_flush: Vec<Route>,
@@ -75,6 +82,9 @@ impl<N: Network> StreamTransport<N> {
             listener,
             sockets: SocketSet::default(),
             dials: BTreeMap::new(),
+            connected_ever: BTreeMap::new(),
+            patience: BTreeMap::new(),
+            unsent_bytes: UNSENT_BYTES,
             accepted_ever: 0,
             sent_ever: 0,
             to_flush: Vec::new(),
@@ -82,6 +92,11 @@ impl<N: Network> StreamTransport<N> {
             dropped: Dropped::default(),
             task: Waker::noop().clone(),
         }
+    }
+
+    /// Lets so much wait for each party, in place of 16 MiB, and as much for all strangers together.
+    pub fn with_unsent_bytes(self, unsent_bytes: usize) -> Self {
+        StreamTransport { unsent_bytes, ..self }
     }
 
     fn follow_addresses(&mut self) {
@@ -105,9 +120,30 @@ impl<N: Network> StreamTransport<N> {
         cx.waker().wake_by_ref();
     }
 
-    fn make_room(&mut self) {
+    fn accepted(&self) -> Vec<(Route, &Standing)> {
         let states = self.sockets.states().filter(|(route, _)| matches!(route, Route::Return(_)));
-        let accepted: Vec<_> = states.map(|(route, state)| (route, &state.standing)).collect();
+        states.map(|(route, state)| (route, &state.standing)).collect()
+    }
+
+    /// Closes the connections with most unsent, among those that no party needs, until they hold no
+    /// more together than one party may.
+    fn shed_unsent(&mut self) {
+        let routes = standing::dispensable(self.accepted()).into_iter().map(|(route, _)| route);
+        let mut held: Vec<_> = (routes.collect::<Vec<_>>().into_iter())
+            .filter_map(|route| Some((self.sockets.get_mut(route)?.unsent_bytes(), route)))
+            .collect();
+        held.sort_unstable();
+        let mut total = 0;
+        for (bytes, route) in held {
+            total += bytes;
+            if total > self.unsent_bytes {
+                self.close(route, &io::Error::other("too much is unread"));
+            }
+        }
+    }
+
+    fn make_room(&mut self) {
+        let accepted = self.accepted();
         if accepted.len() >= Self::MAX_ACCEPTED
             && let Some(route) = standing::to_evict(accepted)
         {
@@ -119,7 +155,7 @@ impl<N: Network> StreamTransport<N> {
         let address = self.addresses.get(seat)?;
         Some(self.dials.entry(seat).or_insert_with(|| {
             self.task.wake_by_ref();
-            Dial::new(address.clone(), delay)
+            Dial::new(address.clone(), self.connected_ever.get(&seat).copied().unwrap_or(0), delay)
         }))
     }
 
@@ -130,6 +166,7 @@ impl<N: Network> StreamTransport<N> {
             poll.map(|result| connected.push((seat, result))).is_pending()
         });
         for (seat, (stream, queued)) in connected {
+            *self.connected_ever.entry(seat).or_default() += 1;
             self.open(Route::Seat(seat), stream).output().extend(queued);
         }
     }
@@ -190,12 +227,15 @@ impl<N: Network> Transport for StreamTransport<N> {
         if let Some(socket) = self.sockets.get_mut(to) {
             self.sent_ever += 1;
             socket.state.standing.note_sent(self.sent_ever, frame);
-            if socket.unsent_bytes() + frame.len() <= socket.state.standing.unsent_bytes() {
+            if socket.unsent_bytes() + frame.len()
+                <= socket.state.standing.unsent_bytes(self.unsent_bytes)
+            {
                 framing::encode(frame, socket.output());
-                list_for_flush(&mut self.to_flush, to, socket);
             } else {
                 self.dropped.overflowed += 1;
             }
+            // Also when it is full, since that is where its silence is judged.
+            list_for_flush(&mut self.to_flush, to, socket);
         } else if let Route::Seat(seat) = to
             && let Some(dial) = self.dial(seat, Duration::ZERO)
             && !dial.queue(frame)
@@ -205,13 +245,27 @@ impl<N: Network> Transport for StreamTransport<N> {
     }
 
     fn flush(&mut self) {
+        if self.to_flush.is_empty() {
+            return;
+        }
+        let (now, mut has_backlog) = (Instant::now(), false);
         while let Some(route) = self.to_flush.pop() {
-            if let Some(socket) = self.sockets.get_mut(route) {
-                socket.state.listed = false;
-                if let Err(error) = socket.write() {
-                    self.close(route, &error);
-                }
+            let Some(socket) = self.sockets.get_mut(route) else { continue };
+            socket.state.listed = false;
+            if let Some(seat) = socket.state.standing.seat()
+                && let silence = socket.state.silence.note_use(now)
+                && self.patience.entry(seat).or_default().runs_out(silence, now)
+            {
+                tracing::info!("replacing a connection that brings nothing from seat {seat}");
+                self.close(route, &io::ErrorKind::TimedOut.into());
+            } else if let Err(error) = socket.write() {
+                self.close(route, &error);
+            } else {
+                has_backlog |= socket.unsent_bytes() > 0 && matches!(route, Route::Return(_));
             }
+        }
+        if has_backlog {
+            self.shed_unsent();
         }
     }
 

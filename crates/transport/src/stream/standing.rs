@@ -15,7 +15,7 @@ use crate::net::Origin;
 pub const READ_BYTES: usize = 256 << 10;
 /// The least that RDMA can read.
 const STRANGER_READ_BYTES: usize = 16 << 10;
-const UNSENT_BYTES: usize = 16 << 20;
+pub const UNSENT_BYTES: usize = 16 << 20;
 /// Several times the longest message of a handshake.
 const STRANGER_UNSENT_BYTES: usize = 1 << 20;
 /// The owner may run several commands at once.
@@ -23,14 +23,20 @@ const KEPT_FOR_OWNER: usize = 8;
 
 pub struct Standing {
     origin: Origin,
-    is_dialled: bool,
+    dialled: Option<Seat>,
     /// The last sealed frame that left by it: its number among all frames sent, and whom it was for.
     last_sealed: Option<(u64, u8)>,
 }
 
 impl Standing {
     pub fn new(route: Route, origin: Origin) -> Self {
-        Standing { origin, is_dialled: matches!(route, Route::Seat(_)), last_sealed: None }
+        let dialled = if let Route::Seat(seat) = route { Some(seat) } else { None };
+        Standing { origin, dialled, last_sealed: None }
+    }
+
+    /// The seat that should be at its other end, if any.
+    pub fn seat(&self) -> Option<Seat> {
+        self.dialled.or_else(|| Seat::try_from(self.last_sealed?.1).ok())
     }
 
     pub fn note_sent(&mut self, number: u64, frame: &[u8]) {
@@ -40,7 +46,7 @@ impl Standing {
     }
 
     fn is_stranger(&self) -> bool {
-        !self.is_dialled && self.last_sealed.is_none()
+        self.dialled.is_none() && self.last_sealed.is_none()
     }
 
     /// How much is read from it in one turn.
@@ -48,15 +54,15 @@ impl Standing {
         if self.is_stranger() { STRANGER_READ_BYTES } else { READ_BYTES }
     }
 
-    /// How much may wait for it to read.
-    pub fn unsent_bytes(&self) -> usize {
-        if self.is_stranger() { STRANGER_UNSENT_BYTES } else { UNSENT_BYTES }
+    /// How much may wait for it to read, where a party gets `for_party`.
+    pub fn unsent_bytes(&self, for_party: usize) -> usize {
+        if self.is_stranger() { STRANGER_UNSENT_BYTES } else { for_party }
     }
 }
 
-/// The accepted connection that makes room. Each seat's latest is kept, and only that, since a
-/// hostile host can send its replica's frames by as many connections as it likes.
-pub fn to_evict(mut accepted: Vec<(Route, &Standing)>) -> Option<Route> {
+/// The accepted connections that no party needs, oldest first. Each seat needs its latest, and only
+/// that, since a hostile host can send its replica's frames by as many connections as it likes.
+pub fn dispensable(mut accepted: Vec<(Route, &Standing)>) -> Vec<(Route, &Standing)> {
     accepted.sort_unstable_by_key(|(_, standing)| Reverse(standing.last_sealed));
     let mut counts = BTreeMap::<u8, usize>::new();
     accepted.retain(|(_, standing)| {
@@ -67,8 +73,14 @@ pub fn to_evict(mut accepted: Vec<(Route, &Standing)>) -> Option<Route> {
     });
     // Routes are numbered in the order in which they were accepted.
     accepted.sort_unstable_by_key(|&(route, _)| route);
-    let origins: Vec<_> = accepted.iter().map(|(_, standing)| standing.origin).collect();
-    Origin::to_evict(&origins).map(|place| accepted[place].0)
+    accepted
+}
+
+/// The accepted connection that makes room.
+pub fn to_evict(accepted: Vec<(Route, &Standing)>) -> Option<Route> {
+    let candidates = dispensable(accepted);
+    let origins: Vec<_> = candidates.iter().map(|(_, standing)| standing.origin).collect();
+    Origin::to_evict(&origins).map(|place| candidates[place].0)
 }
 
 #[cfg(test)]
