@@ -1,7 +1,7 @@
 //! The untrusted part of a Recipe node: event loop, disk and status endpoint.
 //!
 //! A replica does no I/O, so this crate does all of it. A [`Node`] is one task on a current-thread
-//! tokio runtime, which moves bytes between the replica and its clients, its peers and two disk
+//! tokio runtime, which moves bytes between the replica and its clients, its peers and the disk
 //! threads. An [`Owner`] does the same for the owner's commands.
 //!
 //! To run a node, lock its [`DataDirectory`], bind its ports, make the replica with the time from
@@ -82,6 +82,7 @@ mod ownership;
 pub mod resources;
 pub mod status;
 mod temporary;
+mod worker;
 
 pub use arena::file_arena;
 pub use clock::{SystemClock, days_left};

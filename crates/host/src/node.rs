@@ -19,6 +19,7 @@ use crate::clients::Clients;
 use crate::clock::Ticker;
 use crate::disk::Disk;
 use crate::status::{Endpoint, Latencies, NodeStatus, SelfCheck};
+use crate::worker::Worker;
 use crate::{SystemClock, Volume};
 
 /// Descriptors that clients may not use up: a replica that cannot open a file has to stop.
@@ -44,8 +45,8 @@ pub struct Node {
     pub process: Process,
     /// Where the replica's files are.
     pub data: Arc<dyn Volume>,
-    /// Keeps a changed charter for the next incarnation.
-    pub keep_charter: Box<dyn FnMut(SignedCharter)>,
+    /// Keeps a changed charter for the next incarnation. It runs on a thread of its own, and may block.
+    pub keep_charter: Box<dyn FnMut(SignedCharter) + Send>,
     /// The way to its peers and the owner.
     pub transport: Box<dyn Transport>,
     /// The client port.
@@ -59,19 +60,22 @@ impl Node {
     ///
     /// Await it on a current-thread runtime. It raises the process's limit on open files.
     /// Ending or dropping it waits for the disk requests that are under way.
-    pub async fn run(self) -> io::Result<Failure> {
+    pub async fn run(mut self) -> io::Result<Failure> {
         let policy = self.replica.charter().policy().clone();
         let latencies = Latencies::new();
+        let clients = Clients::new(self.clients, descriptors_for_clients(), &mut self.replica);
+        let disk = Disk::start(self.data, self.replica.limits().journal_bytes)?;
+        let keep = self.keep_charter;
         let mut host = Host {
             replica: self.replica,
             clock: self.clock,
             process: self.process,
             self_check: SelfCheck::start(self.platform, policy)?,
             ticker: Ticker::new(self.clock, TICK),
-            disk: Disk::start(self.data)?,
-            keep_charter: self.keep_charter,
+            disk,
+            charters: Worker::start("charters", |charters| charters.into_iter().for_each(keep))?,
             transport: self.transport,
-            clients: Clients::new(self.clients, descriptors_for_clients()),
+            clients,
             status: Endpoint::start(self.metrics, latencies.clone()),
             latencies,
         };
@@ -88,7 +92,7 @@ struct Host {
     latencies: Latencies,
     ticker: Ticker,
     disk: Disk,
-    keep_charter: Box<dyn FnMut(SignedCharter)>,
+    charters: Worker<SignedCharter>,
     transport: Box<dyn Transport>,
     clients: Clients,
     status: Endpoint,
@@ -102,7 +106,7 @@ impl Host {
         let more_work = self.replica.step();
         if let Some(charter) = self.replica.poll_charter() {
             self.self_check.follow(charter.charter().policy());
-            (self.keep_charter)(charter);
+            self.charters.submit(charter);
         }
         if let Some(failure) = self.replica.failure().cloned() {
             let is_altered = failure == Failure::Store(StoreError::Tampered);
@@ -124,12 +128,14 @@ impl Host {
         }
         self.status.answer(cx, || {
             let altered_values = self.process.altered_values.load(Relaxed);
-            NodeStatus::of(
+            let mut status = NodeStatus::of(
                 &self.replica,
                 self.transport.dropped(),
                 self.self_check.latest(),
                 altered_values,
-            )
+            );
+            status.replica.damage = status.replica.damage.or_else(|| self.disk.recent_loss());
+            status
         });
     }
 

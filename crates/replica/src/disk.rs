@@ -103,6 +103,9 @@ pub enum DiskReply {
     Written(FileName),
     /// The draft is now a checkpoint.
     Published,
+    /// Files were deleted or replaced under the replica, as this describes. It answers no request.
+    /// Those that are under way are still answered, though what they wrote may be gone too.
+    Lost(String),
     /// A request failed, for this reason.
     Failed(String),
 }

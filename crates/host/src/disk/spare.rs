@@ -15,10 +15,14 @@ use super::{Access, Volume, VolumeFile};
 pub const NAME: FileName = FileName { number: 0, kind: FileKind::Draft };
 /// A longer segment is not worth the space that it would keep.
 pub const MAX_BYTES: u64 = 128 << 20;
+/// Any segment is written a megabyte ahead.
+const LEAST_MAX_BYTES: u64 = 2 << 20;
 
 /// Shared by the thread that retires segments and the one that begins them.
-#[derive(Default)]
-pub struct Spare(Mutex<State>);
+pub struct Spare {
+    max_bytes: u64,
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
@@ -30,8 +34,14 @@ struct State {
 }
 
 impl Spare {
+    /// A segment ends somewhat past `journal_bytes`, so the room on disk allows for twice that.
+    pub fn new(journal_bytes: u64) -> Self {
+        let max_bytes = journal_bytes.saturating_mul(2).clamp(LEAST_MAX_BYTES, MAX_BYTES);
+        Spare { max_bytes, state: Mutex::default() }
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Keeps an obsolete file as the spare, if it suits. Returns whether it did.
@@ -42,7 +52,7 @@ impl Spare {
         }
         let is_own =
             file.kind == FileKind::Journal && first_own.is_some_and(|it| it <= file.number);
-        if !is_own || volume.open(file, Access::Read)?.length()? > MAX_BYTES {
+        if !is_own || volume.open(file, Access::Read)?.length()? > self.max_bytes {
             // An earlier incarnation may have left one.
             let _ = volume.remove(NAME);
             return Ok(false);
@@ -62,19 +72,27 @@ impl Spare {
         bytes: &[u8],
     ) -> io::Result<Box<dyn VolumeFile>> {
         self.state().first_own.get_or_insert(name.number);
-        if !std::mem::take(&mut self.state().is_ready) {
-            let mut file = volume.open(name, Access::Create)?;
-            return file.write(0, bytes).map(|()| file);
+        if std::mem::take(&mut self.state().is_ready) {
+            let reused = reuse(volume, name, bytes);
+            self.state().is_taken = false;
+            // A spare that somebody has deleted held nothing of use.
+            if !reused.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                return reused;
+            }
         }
-        if volume.open(name, Access::Read).is_ok() {
-            return Err(ErrorKind::AlreadyExists.into());
-        }
-        // Under its new name, its old header would pass for damage.
-        let mut file = volume.open(NAME, Access::Write)?;
-        file.write(0, bytes)?;
-        file.sync()?;
-        volume.rename(NAME, name)?;
-        self.state().is_taken = false;
-        Ok(file)
+        let mut file = volume.open(name, Access::Create)?;
+        file.write(0, bytes).map(|()| file)
     }
+}
+
+fn reuse(volume: &dyn Volume, name: FileName, bytes: &[u8]) -> io::Result<Box<dyn VolumeFile>> {
+    if volume.open(name, Access::Read).is_ok() {
+        return Err(ErrorKind::AlreadyExists.into());
+    }
+    // Under its new name, its old header would pass for damage.
+    let mut file = volume.open(NAME, Access::Write)?;
+    file.write(0, bytes)?;
+    file.sync()?;
+    volume.rename(NAME, name)?;
+    Ok(file)
 }

@@ -1,5 +1,4 @@
-use std::fs;
-use std::time::Duration;
+use std::{fs, thread};
 
 use tempfile::TempDir;
 
@@ -12,7 +11,7 @@ fn name(kind: FileKind, number: u64) -> FileName {
 fn start() -> (TempDir, Disk) {
     let root = TempDir::new().unwrap();
     let directory = DataDirectory::try_lock(root.path()).unwrap().unwrap();
-    (root, Disk::start(Arc::new(directory)).unwrap())
+    (root, Disk::start(Arc::new(directory), 4 << 20).unwrap())
 }
 
 impl Disk {
@@ -29,7 +28,7 @@ impl Disk {
     /// Returns the files that remain.
     fn remove(&mut self, files: Vec<FileName>) -> DiskReply {
         self.submit(DiskRequest::Remove { files });
-        self.removals.requests.send(DiskRequest::List).unwrap();
+        self.removals.submit(DiskRequest::List);
         self.replies.blocking_recv().unwrap()
     }
 
@@ -126,4 +125,29 @@ fn a_directory_has_one_holder_at_a_time() {
     assert!(DataDirectory::try_lock(&path).unwrap().is_none());
     drop(first);
     assert!(DataDirectory::try_lock(&path).unwrap().is_some());
+}
+
+#[test]
+fn a_segment_of_over_twice_the_journals_length_is_not_kept() {
+    let (root, mut disk) = start();
+    let file = name(FileKind::Journal, 1);
+    disk.write(file, 0, &vec![7; 9 << 20]);
+    disk.remove(vec![file]);
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_deleted_draft_is_a_loss_and_a_deleted_spare_is_none() {
+    let (root, mut disk) = start();
+    let [first, second] = [1, 2].map(|number| name(FileKind::Journal, number));
+    let draft = name(FileKind::Draft, 3);
+    disk.write(first, 0, b"first");
+    disk.remove(vec![first]);
+    disk.write(draft, 0, b"draft");
+    for file in [spare::NAME, draft] {
+        fs::remove_file(root.path().join(file.to_string())).unwrap();
+    }
+    assert_eq!(disk.write(second, 0, b"second"), DiskReply::Written(second));
+    assert!(matches!(disk.ask(DiskRequest::Publish { number: 3 }), DiskReply::Lost(_)));
+    assert_eq!(disk.replies.blocking_recv(), Some(DiskReply::Published));
 }

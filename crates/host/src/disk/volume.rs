@@ -28,6 +28,12 @@ pub trait Volume: Send + Sync {
 
     /// Makes the names durable.
     fn sync(&self) -> io::Result<()>;
+
+    /// If the directory is no longer where a restart would look for it, goes on with a new one there.
+    /// Returns whether it had to.
+    fn reclaim(&self) -> io::Result<bool> {
+        Ok(false)
+    }
 }
 
 /// What a file is opened for.
@@ -51,6 +57,16 @@ pub trait VolumeFile: Send {
 
     /// How long the file is.
     fn length(&self) -> io::Result<u64>;
+
+    /// Its first bytes, with nothing read ahead.
+    fn head(&mut self, length: usize) -> io::Result<Vec<u8>> {
+        self.read(0, length)
+    }
+
+    /// A number that differs from that of any file which takes its name.
+    fn identity(&self) -> io::Result<u64> {
+        Ok(0)
+    }
 
     /// Makes its contents and its length durable.
     fn sync(&mut self) -> io::Result<()>;

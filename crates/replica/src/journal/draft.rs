@@ -22,6 +22,8 @@ pub(super) struct Draft {
     pub is_waiting: bool,
     /// The storage key was rotated after it was begun.
     pub has_former_key: bool,
+    /// Files were lost after it was begun, perhaps its own, so it must not replace any others.
+    pub is_void: bool,
 }
 
 impl Draft {

@@ -106,6 +106,24 @@ impl Journal {
         );
     }
 
+    /// The files no longer lead to the state, so no sync counts until all of it is written again.
+    fn note_loss(&mut self, what: &str) {
+        tracing::warn!("{what}; writing this seat's state again");
+        self.ledger.damage.get_or_insert_with(|| what.into());
+        self.draft.iter_mut().for_each(|draft| draft.is_void = true);
+        self.note_jump(Basis::Nothing);
+    }
+
+    /// Waits for the draft's last request, whose reply would otherwise pass for the next draft's.
+    fn discard_void_draft(&mut self) {
+        if let Some(draft) = self.draft.take_if(|draft| draft.is_void && !draft.is_waiting) {
+            let file = draft.writer.file;
+            self.ledger.files.retain(|&other| other != file);
+            let files = vec![file, FileName { kind: FileKind::Checkpoint, ..file }];
+            self.requests.push_back(DiskRequest::Remove { files });
+        }
+    }
+
     /// Whether entries have to wait for a checkpoint before they can be synced.
     pub fn is_blocked(&self) -> bool {
         self.jumped.is_some() || self.draft.as_ref().is_some_and(|draft| draft.is_barrier)
@@ -135,6 +153,7 @@ impl Journal {
         let is_long = self.ledger.journal_bytes
             > self.limits.journal_bytes.max(state.store.payload_bytes() / 2);
         let is_due = (is_long || self.is_outdated) && !self.ledger.needs_replacing();
+        self.discard_void_draft();
         if self.draft.is_none() && (self.jumped.is_some() || is_due) {
             self.begin_checkpoint(state);
         }
@@ -204,6 +223,7 @@ impl Journal {
             is_barrier,
             is_waiting: false,
             has_former_key: false,
+            is_void: false,
         });
     }
 
@@ -223,7 +243,12 @@ impl Journal {
             (DiskReply::Written(FileName { kind: FileKind::Journal, .. }), _) => {
                 std::mem::take(&mut self.is_syncing)
             }
-            (DiskReply::Written(_), Some(draft)) => {
+            (DiskReply::Lost(what), _) => {
+                self.note_loss(what);
+                false
+            }
+            (DiskReply::Written(_), Some(draft))
+            | (DiskReply::Published, Some(draft @ Draft { is_void: true, .. })) => {
                 draft.is_waiting = false;
                 false
             }

@@ -63,6 +63,7 @@ impl Recovery {
                     if ended { self.finish_file(&reader) } else { self.reader = Some(reader) }
                 }
             }
+            DiskReply::Lost(what) => return Err(Failure::Disk(what)),
             _ => return Ok(None),
         }
         if self.reader.is_none() {

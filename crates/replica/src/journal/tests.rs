@@ -132,3 +132,31 @@ fn a_restart_removes_what_a_crash_left_of_a_checkpoint_and_nothing_else() {
     files.get_mut(&second).unwrap().pop();
     assert_eq!(removed(&files), [draft]);
 }
+
+#[test]
+fn after_a_loss_only_a_whole_checkpoint_that_was_begun_later_counts() {
+    let ((mut journal, mut state), counters) = (filled(256 << 10), &mut Counters::default());
+    journal.begin_checkpoint(&mut state);
+    append(&mut state, 10);
+    let mut published = Vec::new();
+    while !state.log.is_all_synced() || published.is_empty() {
+        journal.step(&mut state, counters).unwrap();
+        while let Some(request) = journal.poll_request() {
+            let reply = match request {
+                DiskRequest::Write { file, .. } => DiskReply::Written(file),
+                DiskRequest::Publish { number } => {
+                    if published.is_empty() {
+                        journal.handle(&DiskReply::Lost("gone".into()), &mut state.log, counters);
+                        append(&mut state, 10);
+                    }
+                    assert!(journal.damage().is_some() && !state.log.is_all_synced());
+                    published.push(number);
+                    DiskReply::Published
+                }
+                _ => continue,
+            };
+            journal.handle(&reply, &mut state.log, counters);
+        }
+    }
+    assert_eq!((published, counters.checkpoints, journal.damage()), (vec![1, 3], 1, None));
+}

@@ -6,7 +6,7 @@ use recipe_attestation::Charter;
 
 use super::Replica;
 use crate::member::Member;
-use crate::{Counters, SeatState, Status};
+use crate::{Counters, Limits, SeatState, Status};
 
 impl Replica {
     /// Stamps the requests that are taken from now on with `time`, on any clock of the host's.
@@ -22,6 +22,11 @@ impl Replica {
     /// The latest charter that it knows.
     pub fn charter(&self) -> &Charter {
         self.env.links.charter()
+    }
+
+    /// The limits that it was made with.
+    pub fn limits(&self) -> &Limits {
+        &self.env.limits
     }
 
     /// How many bytes its queues and its log hold.
