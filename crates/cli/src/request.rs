@@ -39,6 +39,7 @@ fn advise(error: CallError) -> anyhow::Error {
             Error::Declined { message, .. } if cause.is_revocation() => {
                 CallError::Refused(message.clone()).into()
             }
+            cause if cause.is_about_certificates() => anyhow!("{cause}"),
             cause => anyhow!(
                 "no seat is serving, and nothing was changed ({}); \
                  see `recipe status` for whether the cluster is running and started",

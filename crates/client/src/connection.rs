@@ -16,8 +16,10 @@ use crate::{
     stream::{self, Stream},
 };
 
-/// Twice the time within which a replica answers every request, if only to refuse it.
+/// Twice the time within which a replica on a fast network answers every request, if only to refuse it.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+/// The buffers on the way take about this much at once, whether or not anyone reads.
+const BUFFERED_BYTES: usize = 64 << 10;
 
 /// A RESP2 connection. It never reconnects or retries: after an [`Error`], open another.
 ///
@@ -48,10 +50,12 @@ pub struct Connection {
     assembler: Assembler,
     /// One for each unanswered command, and one for each element that an array has yet to deliver.
     awaited_frames: usize,
+    /// The generation that the server last named. Only a seat that has named one sends pulses.
+    pub(crate) generation: Option<u64>,
 }
 
 impl Connection {
-    /// Connects to `host:port` or `[v6]:port`, giving up after five seconds.
+    /// Connects to `host:port` or `[v6]:port`, giving that and the handshake five seconds each.
     ///
     /// With `credentials` the connection uses mutual TLS 1.3, and the server's certificate must
     /// name the host. Without them it is plain TCP.
@@ -66,10 +70,11 @@ impl Connection {
             inbox: Inbox::default(),
             assembler: Assembler::default(),
             awaited_frames: 0,
+            generation: None,
         })
     }
 
-    /// Sends one command and waits up to ten seconds for its reply.
+    /// Sends one command and waits for its reply, until no byte has moved for ten seconds.
     ///
     /// If an earlier call failed or was cancelled, this returns [`Error::OutOfStep`] rather than
     /// risk handing back that call's reply.
@@ -78,8 +83,7 @@ impl Connection {
             return Err(Error::OutOfStep { address: self.address.clone() });
         }
         self.queue(args);
-        let reply = tokio::time::timeout(CALL_TIMEOUT, self.next_reply()).await;
-        reply.map_err(|_| Error::Timeout { address: self.address.clone(), waited: CALL_TIMEOUT })?
+        self.next_reply(CALL_TIMEOUT).await
     }
 
     /// Buffers a command for the next [`exchange`](Self::exchange).
@@ -101,6 +105,9 @@ impl Connection {
 
     /// Takes the frames that have arrived, as far as they complete a reply.
     pub(crate) fn take_reply(&mut self) -> Result<Option<Reply>, Error> {
+        if self.generation.as_mut().is_some_and(|named| !self.inbox.take_pulses(named)) {
+            return Ok(None);
+        }
         let mut assembler = std::mem::take(&mut self.assembler);
         while let Some(frame) = self.next_frame()? {
             let reply = assembler.push(frame);
@@ -155,11 +162,20 @@ impl Connection {
         !self.awaits_replies() && self.outbox.is_empty() && self.inbox.is_empty()
     }
 
-    async fn next_reply(&mut self) -> Result<Reply, Error> {
+    /// The next reply, unless no byte moves for as long as `patience`.
+    pub(crate) async fn next_reply(&mut self, patience: Duration) -> Result<Reply, Error> {
         loop {
-            self.exchange().await?;
             if let Some(reply) = self.take_reply()? {
                 return Ok(reply);
+            }
+            let unsent_bytes = self.outbox.len() - self.sent_bytes;
+            match tokio::time::timeout(patience, self.exchange()).await {
+                Ok(exchanged) => exchanged?,
+                // A long command is still leaving.
+                Err(_) if self.outbox.len() - self.sent_bytes + BUFFERED_BYTES < unsent_bytes => {}
+                Err(_) => {
+                    return Err(Error::Timeout { address: self.address.clone(), waited: patience });
+                }
             }
         }
     }

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use recipe_attestation::EvidenceError;
 
-use crate::{Reply, resp::Malformed};
+use crate::{Reply, certificates, resp::Malformed};
 
 /// A failure to reach a server or to understand it.
 ///
@@ -43,6 +43,19 @@ pub enum Error {
         /// What it said.
         message: String,
     },
+    /// A seat serves a generation that a cold start has ended, so its data has forked.
+    #[error(
+        "{address} is still in generation {generation}, and this client has met generation {latest}; \
+         restart that seat, so that it joins the others"
+    )]
+    Superseded {
+        /// The seat's address.
+        address: String,
+        /// The seat's generation.
+        generation: u64,
+        /// The latest that the client has met.
+        latest: u64,
+    },
     /// The client's earlier calls left no room for this one until its time was up.
     #[error("too many calls are under way; make fewer at once, or raise the timeout")]
     Backlog,
@@ -64,10 +77,10 @@ pub enum Error {
         cause: io::Error,
     },
     /// TLS failed: one side refused the other's certificate, or the server does not speak it.
-    #[error(
+    #[error("{}", certificates::explain(address, cause).unwrap_or_else(|| format!(
         "TLS with {address} failed: {cause}; \
          check that the server speaks TLS 1.3 and that these credentials are for it"
-    )]
+    )))]
     Tls {
         /// The server's address.
         address: String,
@@ -108,6 +121,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether one side refused the other's certificate, which waiting for a seat will not mend.
+    pub fn is_about_certificates(&self) -> bool {
+        matches!(self, Error::Tls { address, cause } if certificates::explain(address, cause).is_some())
+    }
+
     /// Whether a seat said that the owner has revoked the client's certificate.
     pub fn is_revocation(&self) -> bool {
         matches!(self, Error::Declined { message, .. } if message.starts_with("NOAUTH"))
@@ -125,7 +143,7 @@ pub enum CallError {
     #[error("{0}")]
     Invalid(String),
     /// No seat served it in time. It has changed nothing, and never will.
-    #[error("no seat is serving, and nothing was changed: {0}")]
+    #[error("{}", unavailable(.0))]
     Unavailable(Arc<Error>),
     /// It has taken effect once, or will, or never does. For a pipeline that holds for each command.
     #[error("the write may or may not take effect: {0}")]
@@ -133,6 +151,13 @@ pub enum CallError {
     /// It ran, but its reply is not of the type that was expected.
     #[error("the reply is of the wrong type; check that this is a key-value cluster")]
     Unexpected(Reply),
+}
+
+fn unavailable(cause: &Error) -> String {
+    match cause.is_about_certificates() || cause.is_revocation() {
+        true => format!("{cause} (nothing was changed)"),
+        false => format!("no seat is serving, and nothing was changed: {cause}"),
+    }
 }
 
 impl CallError {

@@ -12,6 +12,7 @@ use crate::resp::{self, Frame, Malformed};
 
 /// Room for one TLS record, the most that a read through TLS is sure to need.
 const MIN_READ_BYTES: usize = 16 << 10;
+const MAX_PULSE_BYTES: usize = 32;
 
 /// A buffer that grows with the bytes that arrive, never with the lengths that they claim.
 #[derive(Default)]
@@ -24,6 +25,22 @@ pub(crate) struct Inbox {
 impl Inbox {
     pub(crate) fn is_empty(&self) -> bool {
         self.start == self.end
+    }
+
+    /// Takes the pulses that a seat has put before the next reply, and notes the generation that they
+    /// name. Returns false if the rest of one has yet to arrive.
+    pub(crate) fn take_pulses(&mut self, generation: &mut u64) -> bool {
+        while let [b'>', rest @ ..] = &self.buffer[self.start..self.end] {
+            let Some(length) = rest.iter().take(MAX_PULSE_BYTES).position(|&it| it == b'\n') else {
+                // One that is too long is left for the parser to refuse.
+                return rest.len() >= MAX_PULSE_BYTES;
+            };
+            let digits = str::from_utf8(rest[..length].trim_ascii());
+            let Some(named) = digits.ok().and_then(|it| it.parse().ok()) else { break };
+            *generation = named;
+            self.start += length + 2;
+        }
+        true
     }
 
     #[inline]
@@ -59,6 +76,25 @@ impl Inbox {
         }
         if self.buffer.len() - self.end < MIN_READ_BYTES {
             self.buffer.resize(2 * self.end + MIN_READ_BYTES, 0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pulses_are_taken_whole_and_junk_is_left() {
+        for (bytes, is_whole, generation, rest) in [
+            (">7\r\n>8\r\n+OK\r\n", true, 8, "+OK\r\n"),
+            (">7\r\n>8", false, 7, ">8"),
+            (">x\r\n", true, 0, ">x\r\n"),
+        ] {
+            let (mut inbox, mut named) =
+                (Inbox { buffer: bytes.into(), start: 0, end: bytes.len() }, 0);
+            assert_eq!((inbox.take_pulses(&mut named), named), (is_whole, generation));
+            assert_eq!(&inbox.buffer[inbox.start..], rest.as_bytes());
         }
     }
 }

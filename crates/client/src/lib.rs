@@ -58,6 +58,7 @@
 
 #![forbid(unsafe_code)]
 
+mod certificates;
 mod client;
 mod commands;
 #[doc(hidden)]

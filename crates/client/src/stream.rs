@@ -6,12 +6,12 @@ use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite, BufReader},
     net::TcpStream,
-    time::{Instant, timeout_at},
+    time::timeout,
 };
 
 use crate::{Credentials, Error};
 
-/// How long resolving, connecting and the handshake may take together.
+/// How long resolving and connecting may take, and then the handshake.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 /// rustls asks for 4 KiB at a time. Reading ahead saves a system call for each of those.
 const READ_AHEAD_BYTES: usize = 64 << 10;
@@ -36,9 +36,8 @@ pub(crate) async fn open_certified(
     let bad_address = || Error::Address { address: address.to_owned() };
     let (host, port) = split(address).ok_or_else(bad_address)?;
     let name = ServerName::try_from(host).map_err(|_| bad_address())?;
-    let deadline = Instant::now() + OPEN_TIMEOUT;
 
-    let socket = before(deadline, TcpStream::connect((host, port)))
+    let socket = in_time(TcpStream::connect((host, port)))
         .await
         .and_then(|socket| socket.set_nodelay(true).map(|()| socket))
         .map_err(|cause| Error::Connect { address: address.to_owned(), cause })?;
@@ -48,7 +47,7 @@ pub(crate) async fn open_certified(
     };
 
     let handshake = credentials.connector().connect(name.to_owned(), socket);
-    match before(deadline, handshake).await {
+    match in_time(handshake).await {
         Ok(stream) => {
             let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
             let certificate = certificate.map(|it| it.to_vec()).unwrap_or_default();
@@ -68,8 +67,8 @@ pub(crate) fn failure(address: &str, cause: io::Error) -> Error {
     }
 }
 
-async fn before<T>(deadline: Instant, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    timeout_at(deadline, step).await.unwrap_or_else(|_| {
+async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    timeout(OPEN_TIMEOUT, step).await.unwrap_or_else(|_| {
         let message = format!("no answer within {OPEN_TIMEOUT:?}");
         Err(io::Error::new(io::ErrorKind::TimedOut, message))
     })

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use recipe_replica::{ConnectionId, Flow, Replica};
-use recipe_transport::net::{Listener, Socket, SocketSet};
+use recipe_transport::net::{Listener, Socket, SocketSet, Stream};
 use socket2::{SockRef, TcpKeepalive};
 
 const READ_BYTES: usize = 256 * 1024;
@@ -44,7 +44,11 @@ struct Client {
 }
 
 impl Clients {
-    pub fn new(listener: Listener, max_sockets: usize) -> Self {
+    pub fn new(listener: Listener, max_sockets: usize, replica: &mut Replica) -> Self {
+        // The rest is for handshakes, without which a client that took every socket would keep them.
+        replica.limit_connections(
+            max_sockets - max_sockets.div_ceil(8).min(replica.limits().handshakes),
+        );
         Clients {
             listener,
             max_sockets,
@@ -116,7 +120,10 @@ impl Clients {
             let Poll::Ready(stream) = self.listener.poll_accept(cx) else {
                 return;
             };
-            if let Some(id) = self.make_room(replica).and_then(|()| replica.handle_connect()) {
+            let origin = stream.origin().number();
+            if let Some(id) =
+                self.make_room(replica).and_then(|()| replica.handle_connect_from(origin))
+            {
                 let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
                 self.sockets.insert(id, stream, Client::default());
             } else {

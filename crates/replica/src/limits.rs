@@ -28,10 +28,12 @@ pub(crate) const SESSIONS_REPLY_BYTES: usize = 32 * MIB;
 pub struct Limits {
     /// The most client connections.
     pub connections: usize,
-    /// The most clients' handshakes in progress. The oldest makes way for a new one.
+    /// The most clients' handshakes in progress. One of the largest crowd makes way for a new one.
     pub handshakes: usize,
     /// The memory for all clients' commands, transactions and unread replies together.
     pub client_memory_bytes: usize,
+    /// How much of that is the store's, which takes it back as it fills.
+    pub lent_memory_bytes: usize,
     /// How much this seat can store. Only its host knows, so by default there is no limit.
     pub capacity: Capacity,
     /// The longest command, as it is sent, and the longest transaction with its watched keys.
@@ -80,6 +82,7 @@ impl Default for Limits {
             connections: 10_000,
             handshakes: 2048,
             client_memory_bytes: 1024 * MIB,
+            lent_memory_bytes: 0,
             capacity: Capacity::UNLIMITED,
             command_bytes: 17 * MIB,
             unit_bytes: MIB,

@@ -2,6 +2,7 @@
 
 mod commands;
 mod failures;
+mod pulses;
 pub mod sessions;
 
 use std::sync::LazyLock;

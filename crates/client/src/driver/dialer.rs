@@ -15,6 +15,8 @@ use crate::{Error, Options};
 
 /// How long one seat is tried alone, before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// How long a seat that is not active waits for a better one.
+const FALL_BACK_AFTER: Duration = Duration::from_secs(3);
 /// How long no hint leads to a seat that has let this client down.
 const SHUNNED_FOR: Duration = Duration::from_secs(10);
 
@@ -32,8 +34,11 @@ pub(super) struct Dialer {
 /// How much an error tells a person, who is shown only one for all the seats.
 fn interest(error: &Error) -> u8 {
     match error {
-        Error::Evidence { .. } => 3,
-        Error::Declined { .. } => 2,
+        _ if error.is_revocation() => 6,
+        Error::Superseded { .. } => 5,
+        Error::Evidence { .. } => 4,
+        Error::Declined { .. } => 3,
+        _ if error.is_about_certificates() => 2,
         Error::Tls { .. } => 1,
         _ => 0,
     }
@@ -41,7 +46,7 @@ fn interest(error: &Error) -> u8 {
 
 impl Dialer {
     pub fn new(options: Options) -> Result<Self, Error> {
-        let files = Files::read(&options)?.into();
+        let files = Files::read(&options, None)?.into();
         let (failures, spread) = (BTreeMap::new(), RandomState::new());
         Ok(Dialer { options, files, is_outdated: false, failures, spread })
     }
@@ -49,7 +54,9 @@ impl Dialer {
     /// Files that are being replaced may be unusable for a moment, and the old ones then stand.
     /// Returns what is wrong with the new ones.
     pub fn reload(&mut self) -> Option<Error> {
-        let flaw = Files::read(&self.options).map(|files| self.files = files.into()).err();
+        let flaw = Files::read(&self.options, Some(&self.files))
+            .map(|files| self.files = files.into())
+            .err();
         if let Some(flaw) = flaw.as_ref().filter(|_| !self.is_outdated) {
             tracing::warn!("keeping the cluster's earlier files: {flaw}");
         }
@@ -72,7 +79,8 @@ impl Dialer {
         });
         let mut untried = seats.into_iter().map(|seat| Link::open(self.files.clone(), seat));
         let (mut attempts, mut fallback, mut errors) = (FuturesUnordered::new(), None, Vec::new());
-        loop {
+        let start = Instant::now();
+        while fallback.is_none() || start.elapsed() < FALL_BACK_AFTER {
             attempts.extend(untried.next());
             match timeout(HEAD_START, attempts.next()).await {
                 Ok(Some(Ok(link))) if link.is_active => return Ok(link),

@@ -16,7 +16,7 @@ use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::{
     select,
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
-    time::{Instant, Interval, MissedTickBehavior, interval_at, sleep, timeout},
+    time::{Instant, Interval, MissedTickBehavior, interval_at, sleep},
 };
 
 pub(crate) use self::request::{Request, Shape};
@@ -29,10 +29,13 @@ use crate::{Error, Options};
 
 /// How often deadlines and the coordinator are looked at, while calls are under way.
 const TICK: Duration = Duration::from_millis(100);
-/// How long a seat may be silent where sending again is harmless. It doubles while none answers.
+/// How long a seat may be silent where sending again is harmless. It doubles while none answers. A
+/// seat that is working on a call is not silent: it sends pulses.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Elsewhere a seat has longer than the five seconds within which a live one answers.
 const PATIENCE_WITHOUT_SESSIONS: Duration = Duration::from_secs(7);
+/// A distant seat has this many of its round trips on top.
+const ROUND_TRIPS: u32 = 4;
 const MOST_DOUBLINGS: u32 = 5;
 /// The pause after a connection has failed. It doubles too.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -161,7 +164,7 @@ impl Driver {
 
     fn patience(&self, link: &Link) -> Duration {
         let least = if link.is_ordered { PATIENCE } else { PATIENCE_WITHOUT_SESSIONS };
-        least * (1 << self.silences.min(MOST_DOUBLINGS))
+        (least + link.round_trip * ROUND_TRIPS) * (1 << self.silences.min(MOST_DOUBLINGS))
     }
 
     /// Uses `link`, or a better one, until it fails, and returns why it did.
@@ -169,16 +172,19 @@ impl Driver {
         let (mut following, mut better) = (None::<BoxFuture<Option<Link>>>, None);
         let (mut heard_at, mut wants_hint) = (Instant::now(), false);
         loop {
+            if let Err(error) = link.check_generation() {
+                return Ok(error.into());
+            }
             if !self.desk.backlog.awaits_replies() {
                 match self.desk.backlog.setback.take() {
                     Some(Setback::Failed(cause)) => return Ok(cause),
                     Some(Setback::NoSession(cause)) => {
                         self.desk.backlog.rewind(&cause);
                         let patience = self.patience(link);
-                        match self.desk.during(timeout(patience, link.open_session())).await? {
-                            Ok(Ok(id)) => self.desk.backlog.session = Some(id),
-                            Ok(Err(error)) => return Ok(error.into()),
-                            Err(_) => return Ok(self.note_silence(link)),
+                        match self.desk.during(link.open_session(patience)).await? {
+                            Ok(id) => self.desk.backlog.session = Some(id),
+                            Err(Error::Timeout { .. }) => return Ok(self.note_silence(link)),
+                            Err(error) => return Ok(error.into()),
                         }
                     }
                     None => {}

@@ -14,6 +14,8 @@ pub(super) struct Bulletin {
     pub is_ordered: bool,
     pub is_active: bool,
     pub coordinator: Option<Seat>,
+    /// 0 until the seat has a view.
+    pub generation: u64,
     pub evidence: Evidence,
 }
 
@@ -24,7 +26,7 @@ impl Bulletin {
 
     /// Answers `RECIPE.HELLO`. Later releases may add to the end of the list.
     pub fn greet(&self, draft: &Draft, out: &mut Vec<u8>) {
-        Reply::new(out).start_list(5);
+        Reply::new(out).start_list(6);
         Reply::new(out).integer(self.is_ordered.into());
         Reply::new(out).integer(self.is_active.into());
         self.name_coordinator(Reply::new(out));
@@ -41,6 +43,7 @@ impl Bulletin {
             })
         };
         Reply::new(out).status(&STATEFUL.into_iter().filter(is_ours).collect::<Vec<_>>().join(" "));
+        Reply::new(out).integer(self.generation.cast_signed());
     }
 
     /// Answers `RECIPE.EVIDENCE`.

@@ -7,7 +7,7 @@ use rustls::ServerConnection;
 
 use super::dialogue::{Dialogue, Taken};
 use super::draft::Draft;
-use super::pace::Pace;
+use super::pace::{HARMLESS_BYTES, Pace};
 use super::replies::BEHIND_A_FAILURE;
 use super::resp::{self, Parser};
 use super::stream::Stream;
@@ -32,6 +32,10 @@ pub(super) struct Connection {
     pub is_deferred: bool,
     /// The input holds no whole command, so more must be read however much there is.
     is_starved: bool,
+    /// Input has come since its wait was last counted.
+    has_new_input: bool,
+    /// How often in a row it was found waiting, since its last reply.
+    waits: u8,
     parser: Parser,
     dialogue: Dialogue,
 }
@@ -45,6 +49,8 @@ impl Connection {
             is_busy: false,
             is_deferred: false,
             is_starved: true,
+            has_new_input: false,
+            waits: 0,
             parser: <_>::default(),
             dialogue,
         }
@@ -81,6 +87,31 @@ impl Connection {
     pub fn abort(&mut self) {
         self.close();
         self.stream.output = <_>::default();
+    }
+
+    /// Closes for the sake of others: with an error, unless that would wait behind unread replies.
+    pub fn give_way(&mut self, error: &str) {
+        match self.stream.output.len() {
+            ..=HARMLESS_BYTES => self.refuse(error),
+            _ => self.abort(),
+        }
+    }
+
+    /// Counts one more wait if its commands are running or still arriving, and returns the count.
+    pub fn count_wait(&mut self) -> u8 {
+        let Stream { input, output, .. } = &self.stream;
+        let is_arriving =
+            std::mem::take(&mut self.has_new_input) && !input.is_empty() && output.is_empty();
+        let is_waiting = self.dialogue.wants_pulses && (self.awaits_us() || is_arriving);
+        self.waits = if is_waiting { self.waits.saturating_add(1) } else { 0 };
+        self.waits
+    }
+
+    /// Replies are sent whole, so a pulse always lies between two.
+    pub fn pulse(&mut self, line: &[u8]) {
+        if self.dialogue.wants_pulses {
+            self.stream.send(line);
+        }
     }
 
     /// A closed connection's input is read and dropped, for a client may not read before it has sent all.
@@ -126,11 +157,13 @@ impl Connection {
         let before = self.stream.input.len();
         self.stream.receive(bytes);
         self.is_starved &= self.stream.input.len() == before;
+        self.has_new_input = true;
     }
 
     /// Sends the replies to the unit that was taken, unless it has been answered already.
     pub fn answer(&mut self, replies: &[u8]) {
         if std::mem::take(&mut self.is_busy) {
+            self.waits = 0;
             let replies = self.dialogue.complete(replies, false);
             self.stream.send(&replies);
         }

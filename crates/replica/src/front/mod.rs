@@ -14,6 +14,7 @@ mod inline;
 mod numbering;
 mod pace;
 mod pool;
+mod refusals;
 mod replies;
 mod resp;
 mod roster;
@@ -79,7 +80,13 @@ impl Front {
             date: Arc::default(),
             names,
             cluster: (charter.cluster, charter.owner),
-            bulletin: Bulletin { is_ordered, is_active: false, coordinator: None, evidence },
+            bulletin: Bulletin {
+                is_ordered,
+                is_active: false,
+                coordinator: None,
+                generation: 0,
+                evidence,
+            },
             entrusted: None,
             followed: 0,
             is_draining: false,
@@ -98,6 +105,7 @@ impl Front {
     ) -> Result<(), Failure> {
         let identity = Identity::issue(secrets.clone(), &self.names, &self.date, entropy)?;
         self.bulletin.evidence.bind(identity.binding(self.cluster));
+        self.pool.name_clients(charter);
         self.entrusted = Some((identity, Roster::of(charter, &secrets.pages)));
         Ok(())
     }
@@ -108,13 +116,25 @@ impl Front {
             && let Some((identity, roster)) = &mut self.entrusted
         {
             *roster = Roster::of(links.charter(), &identity.secrets.pages);
+            self.pool.name_clients(links.charter());
             self.pool.ids().into_iter().for_each(|id| self.identify(id));
         }
     }
 
     /// Sets the hints that clients are given.
-    pub fn advertise(&mut self, is_active: bool, coordinator: Option<Seat>) {
+    pub fn advertise(&mut self, is_active: bool, coordinator: Option<Seat>, generation: u64) {
         (self.bulletin.is_active, self.bulletin.coordinator) = (is_active, coordinator);
+        // A seat has no view during a cold start, and its clients should stay to learn the next.
+        if generation > self.bulletin.generation {
+            self.bulletin.generation = generation;
+            self.pool.pulse(self.pool.ids(), generation);
+        }
+    }
+
+    /// Sends signs of life to clients that wait. Only a seat that can hope to finish their commands
+    /// may call it, or they would not fail over.
+    pub fn pulse(&mut self) {
+        self.pool.pulse_waiting(self.bulletin.generation);
     }
 
     fn identify(&mut self, id: ConnectionId) {
@@ -147,14 +167,15 @@ impl Front {
         Ok(())
     }
 
-    pub fn connect(&mut self) -> Option<ConnectionId> {
+    pub fn connect(&mut self, origin: u128) -> Option<ConnectionId> {
         let (identity, _) = self.entrusted.as_ref().filter(|_| !self.is_draining)?;
-        Some(self.pool.open(ServerConnection::new(identity.config.clone()).ok()?))
+        Some(self.pool.open(ServerConnection::new(identity.config.clone()).ok()?, origin))
     }
 
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
         if self.pool.receive(id, bytes) {
             self.identify(id);
+            self.pool.admit(id);
         }
     }
 

@@ -12,12 +12,13 @@ pub(super) struct Pace {
     pub read_at: Duration,
     /// When it was last seen open.
     pub open_at: Duration,
+    pub opened_at: Duration,
     moved_bytes: usize,
 }
 
 impl Pace {
     pub fn new(now: Duration) -> Self {
-        Pace { brisk_at: now, read_at: now, open_at: now, moved_bytes: 0 }
+        Pace { brisk_at: now, read_at: now, open_at: now, opened_at: now, moved_bytes: 0 }
     }
 
     /// Notes that a connection which held `held_bytes` has received, run or sent `moved_bytes`.

@@ -5,6 +5,7 @@ use std::io::{BufRead, ErrorKind, Write};
 use rustls::ServerConnection;
 
 use super::buffer::Buffer;
+use super::refusals::cause_of;
 
 /// A client's part of a handshake takes about 3 KiB.
 const MAX_HANDSHAKE_BYTES: usize = 32 << 10;
@@ -19,13 +20,23 @@ pub(super) struct Stream {
     pub input_ended: bool,
     /// Nothing more is read or sent, but what is in `output` still leaves.
     pub is_closed: bool,
+    /// Why the handshake failed, until that is reported.
+    pub refusal: Option<&'static str>,
 }
 
 impl Stream {
     pub fn new(mut tls: ServerConnection) -> Self {
         tls.set_buffer_limit(None);
         let (input, output) = Default::default();
-        Stream { tls, handshake_bytes: 0, input, output, input_ended: false, is_closed: false }
+        Stream {
+            tls,
+            handshake_bytes: 0,
+            input,
+            output,
+            input_ended: false,
+            is_closed: false,
+            refusal: None,
+        }
     }
 
     /// The client's certificate, once it has proven that.
@@ -37,9 +48,11 @@ impl Stream {
     pub fn receive(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_closed && !self.input_ended {
             let read = self.tls.read_tls(&mut bytes).unwrap_or(0);
-            let is_sound = read > 0 && self.tls.process_new_packets().is_ok();
+            let outcome = self.tls.process_new_packets();
+            let is_sound = read > 0 && outcome.is_ok();
             if self.tls.is_handshaking() {
                 self.handshake_bytes += read;
+                self.refusal = outcome.err().as_ref().map(cause_of);
             }
             self.is_closed = !is_sound || self.handshake_bytes > MAX_HANDSHAKE_BYTES;
             self.read_plaintext();

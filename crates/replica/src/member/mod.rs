@@ -121,6 +121,10 @@ impl Member {
         if env.front.capacity.is_splintered(&self.state.store) {
             self.state.store.join_gaps(JOINED_PER_TICK);
         }
+        env.front.pool.follow_store(&self.state.store);
+        if matches!(self.seat_state(), SeatState::Active | SeatState::Inactive) {
+            env.front.pulse();
+        }
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
     }
 
@@ -246,7 +250,8 @@ impl Member {
             self.report(env);
         }
         env.front.follow(&env.links);
-        env.front.advertise(self.session.is_some(), self.coordinator());
+        let generation = self.views.own().view_id().map_or(0, |view| view.generation);
+        env.front.advertise(self.session.is_some(), self.coordinator(), generation);
         self.requests.collect(&mut env.front, &self.state)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();

@@ -6,8 +6,20 @@ use crate::{ConnectionId, Flow};
 impl Replica {
     /// Takes a new client connection. `None` means that the host should close it.
     pub fn handle_connect(&mut self) -> Option<ConnectionId> {
+        self.handle_connect_from(0)
+    }
+
+    /// The same, with a number for where it comes from. A flood of handshakes from one place then
+    /// displaces only its own.
+    pub fn handle_connect_from(&mut self, origin: u128) -> Option<ConnectionId> {
         self.member()?;
-        self.env.front.connect()
+        self.env.front.connect(origin)
+    }
+
+    /// Lowers the limit on connections, for a host that is short of sockets. It has to keep some
+    /// for handshakes, or the replica could not learn whose turn it is.
+    pub fn limit_connections(&mut self, most: usize) {
+        self.env.front.pool.limit_connections(most);
     }
 
     /// Takes TLS bytes from a client: at most 256 KiB, and only while it
@@ -32,10 +44,10 @@ impl Replica {
         self.env.front.pool.forget(id);
     }
 
-    /// The oldest connection that has not finished its handshake: the one to close, for a host that
-    /// is short of sockets.
+    /// The oldest unfinished handshake of the place that has most: the connection to close, for a host
+    /// that is short of sockets.
     pub fn oldest_stranger(&self) -> Option<ConnectionId> {
-        self.env.front.pool.oldest_stranger()
+        self.env.front.pool.stranger_to_evict()
     }
 
     /// The next connection that has new output, has closed, or wants bytes again.

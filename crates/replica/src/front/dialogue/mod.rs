@@ -49,6 +49,8 @@ pub(super) struct Dialogue {
     /// The unit starts with a `WATCH`.
     asks_position: bool,
     pub has_quit: bool,
+    /// Its client has asked for signs of life while it waits.
+    pub wants_pulses: bool,
 }
 
 impl Dialogue {
@@ -64,6 +66,7 @@ impl Dialogue {
             numbering,
             asks_position: false,
             has_quit: false,
+            wants_pulses: false,
         }
     }
 

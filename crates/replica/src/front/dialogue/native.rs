@@ -7,7 +7,7 @@ use crate::front::classify::Native;
 use crate::front::draft::Draft;
 use crate::front::numbering::{Numbering, number};
 use crate::state::NO_SESSION;
-use crate::words::SYNTAX_ERROR;
+use crate::words::{SYNTAX_ERROR, is};
 
 impl Dialogue {
     pub(super) fn native(
@@ -20,7 +20,10 @@ impl Dialogue {
         let may_write = self.rights.as_ref().is_none_or(|rights| !rights.read_only);
         match native {
             _ if self.transaction.is_open => return Err(not_in_transaction(command)),
-            Native::Hello => bulletin.greet(draft, self.own.after(draft.accesses.len())),
+            Native::Hello => {
+                self.wants_pulses = command.arguments().any(|word| is(word, "PULSE"));
+                bulletin.greet(draft, self.own.after(draft.accesses.len()));
+            }
             Native::Evidence => bulletin.show_evidence(self.reply(draft)),
             Native::Number | Native::Open if !bulletin.is_ordered => {
                 return Err("ERR sessions need a protocol with a total order".into());

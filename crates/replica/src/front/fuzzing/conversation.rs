@@ -68,7 +68,8 @@ fn run(commands: &[u8], accesses: &[Access], state: &mut State) -> Vec<u8> {
 /// The replies and the keys that come of sending so many commands at a time.
 fn converse(mut sent: &[&[u8]], at_a_time: usize, rights: &Rights) -> (Vec<u8>, Vec<Vec<u8>>) {
     let (limits, evidence) = (Limits::default(), Evidence::new(Arc::new(Software)));
-    let bulletin = Bulletin { is_ordered: true, is_active: true, coordinator: None, evidence };
+    let bulletin =
+        Bulletin { is_ordered: true, is_active: true, coordinator: None, generation: 0, evidence };
     let mut state = State::new(store(), Arc::new(KeyValue), limits.kept_reply_bytes);
     let (mut dialogue, mut replies) = (Dialogue::new(1), Vec::new());
     dialogue.confine(Arc::new(rights.clone()));

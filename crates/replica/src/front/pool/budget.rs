@@ -63,6 +63,7 @@ impl Budget {
     pub fn new(limits: &Limits) -> Self {
         Budget {
             limit_bytes: limits.client_memory_bytes,
+
             usual: Allowance { input_bytes: limits.unit_bytes, output_bytes: limits.output_bytes },
             used_bytes: 0,
             flight_bytes: [0; 2],
@@ -78,6 +79,14 @@ impl Budget {
 
     pub fn has_room_for_unit(&self, size: Size) -> bool {
         self.flight_bytes[size as usize] < self.limit_bytes / 4
+    }
+
+    /// The store is `percent` full. It never gives back the memory that it has once taken, so the
+    /// limit only falls.
+    pub fn follow_store(&mut self, limits: &Limits, percent: u64) {
+        let taken_back = limits.lent_memory_bytes / 100 * percent.min(100) as usize;
+        let left = limits.client_memory_bytes.saturating_sub(taken_back);
+        self.limit_bytes = self.limit_bytes.min(left);
     }
 
     pub fn is_tight(&self) -> bool {

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use recipe_core::store::Store;
+
 use super::budget::Budget;
 use super::{ConnectionId, Pool};
 use crate::TICK;
@@ -25,8 +27,8 @@ const UNREAD: &str = "TRYAGAIN too many replies are unread; read them while you 
 impl Pool {
     pub fn tick(&mut self, now: Duration) {
         self.now = now;
-        while let Some((&id, &opened_at)) = self.strangers.first_key_value()
-            && now - opened_at >= HANDSHAKE_TIMEOUT
+        while let Some(id) = self.strangers.oldest()
+            && now - self.connections[&id].pace.opened_at >= HANDSHAKE_TIMEOUT
         {
             self.shed(id, Connection::abort);
         }
@@ -44,6 +46,11 @@ impl Pool {
             self.queued.extend(self.connections.keys());
             self.announced.extend(self.connections.keys());
         }
+    }
+
+    /// Fits what clients may hold to how full the store is.
+    pub fn follow_store(&mut self, store: &Store) {
+        self.budget.follow_store(&self.limits, self.limits.capacity.percent_used_by(store));
     }
 
     /// Frees spare memory, and ends the connections whose clients have stopped reading.
@@ -95,10 +102,7 @@ impl Pool {
             if !is_short(&self.budget) {
                 break;
             }
-            self.shed(id, |connection| match connection.stream.output.len() {
-                ..=HARMLESS_BYTES => connection.refuse(NO_MEMORY),
-                _ => connection.abort(),
-            });
+            self.shed(id, |connection| connection.give_way(NO_MEMORY));
         }
     }
 }

@@ -1,22 +1,23 @@
 //! All of a replica's client connections, and which of them need attention.
 
+mod admission;
 mod budget;
+mod crowds;
 mod housekeeping;
+mod pulses;
 mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use rustls::ServerConnection;
-
+use self::admission::{ClientKey, Stranger};
 use self::budget::{Budget, Holding};
+use self::crowds::Crowds;
 use self::turns::Turn;
 use super::connection::Connection;
-use super::pace::Pace;
+use super::refusals::Refusals;
 use crate::Limits;
 use crate::front::Unit;
-
-const TOO_MANY: &str = "ERR max number of clients reached";
 
 /// Names one client connection. It is never used for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,8 +37,13 @@ pub(crate) struct Pool {
     now: Duration,
     connections: BTreeMap<ConnectionId, Connection>,
     next_id: u64,
-    /// Connections that have not finished their handshakes, and when each was opened.
-    strangers: BTreeMap<ConnectionId, Duration>,
+    /// Connections that have not finished their handshakes.
+    strangers: Crowds<Stranger>,
+    /// Connections that count against the limit.
+    clients: Crowds<ClientKey>,
+    /// The client of each certificate that the charter lists.
+    names: BTreeMap<[u8; 32], ClientKey>,
+    refusals: Refusals,
     /// Connections that may have commands to take.
     queued: BTreeSet<ConnectionId>,
     /// Those whose commands found no room, by size, oldest first.
@@ -46,44 +52,31 @@ pub(crate) struct Pool {
     announced: BTreeSet<ConnectionId>,
     budget: Budget,
     swept_at: Duration,
+    pulsed_at: Duration,
     /// Connections that were closed for one of the limits.
     pub shed: u64,
 }
 
 impl Pool {
     pub(super) fn new(limits: Limits) -> Self {
-        let (now, connections, strangers, queued, announced) = Default::default();
+        let (now, connections, queued, announced) = Default::default();
         Pool {
             limits,
             now,
             connections,
             next_id: 0,
-            strangers,
+            strangers: Crowds::new(),
+            clients: Crowds::new(),
+            names: BTreeMap::new(),
+            refusals: Refusals::default(),
             queued,
             deferred: Default::default(),
             announced,
             budget: Budget::new(&limits),
             swept_at: now,
+            pulsed_at: now,
             shed: 0,
         }
-    }
-
-    /// The oldest handshake makes way, so that silent strangers cannot keep clients out.
-    pub(super) fn open(&mut self, tls: ServerConnection) -> ConnectionId {
-        if self.strangers.len() >= self.limits.handshakes
-            && let Some(oldest) = self.oldest_stranger()
-        {
-            self.shed(oldest, Connection::abort);
-        }
-        let id = ConnectionId(self.next_id);
-        self.next_id += 1;
-        self.connections.insert(id, Connection::new(self.next_id, tls, Pace::new(self.now)));
-        self.strangers.insert(id, self.now);
-        id
-    }
-
-    pub fn oldest_stranger(&self) -> Option<ConnectionId> {
-        self.strangers.keys().next().copied()
     }
 
     pub(super) fn ids(&self) -> Vec<ConnectionId> {
@@ -145,7 +138,7 @@ impl Pool {
     /// Closes a connection for one of the limits.
     fn shed(&mut self, id: ConnectionId, close: impl FnOnce(&mut Connection)) {
         self.shed += 1;
-        self.strangers.remove(&id);
+        self.strangers.remove(id);
         self.note(id, close);
     }
 
@@ -165,11 +158,14 @@ impl Pool {
             }
             connection.stream.certificate().is_some()
         });
-        let is_new = is_proven == Some(true) && self.strangers.remove(&id).is_some();
-        if is_new && self.connections.len() - self.strangers.len() > self.limits.connections {
-            self.shed(id, |connection| connection.refuse(TOO_MANY));
+        let Some(stranger) = self.strangers.remove(id) else { return false };
+        if let Some(cause) = self.connections.get_mut(&id).and_then(|it| it.stream.refusal.take()) {
+            self.refusals.note(cause, now);
         }
-        is_new
+        if is_proven != Some(true) {
+            self.strangers.insert(id, Stranger { has_spoken: true, ..stranger });
+        }
+        is_proven == Some(true)
     }
 
     pub fn wants_bytes(&self, id: ConnectionId) -> bool {
@@ -201,7 +197,8 @@ impl Pool {
         if let Some(connection) = self.connections.remove(&id) {
             self.budget.replace(Holding::of(&connection), Holding::default());
         }
-        self.strangers.remove(&id);
+        self.strangers.remove(id);
+        self.clients.remove(id);
         self.queued.remove(&id);
         self.announced.remove(&id);
     }
