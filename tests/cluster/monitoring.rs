@@ -46,6 +46,22 @@ fn a_seat_is_healthy_at_once_and_ready_when_admitted() {
 }
 
 #[test]
+fn the_default_probes_of_load_balancers_are_answered() {
+    let mut cluster = Cluster::initialised();
+    cluster.launch_all();
+    for code in ["503", "200"] {
+        for probe in ["OPTIONS /readyz", "OPTIONS /", "OPTIONS *", "HEAD /readyz", "GET /"] {
+            let mut stream = Endpoint::tcp(cluster.metrics_port(1));
+            write!(stream, "{probe} HTTP/1.0\r\n\r\n").unwrap();
+            let response = read_until_closed(&mut stream);
+            assert_eq!(response.split(' ').nth(1), Some(code), "{probe}: {response}");
+        }
+        cluster.start();
+        wait_until("it is ready", || http_get(&cluster, 1, "/readyz").0 == 200);
+    }
+}
+
+#[test]
 fn metrics_count_what_happened_and_hold_no_key_or_value() {
     let cluster = Cluster::serving();
     let mut wire = Wire::new(cluster.endpoint(1).tls());

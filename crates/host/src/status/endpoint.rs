@@ -93,12 +93,16 @@ async fn respond(
     request: Request<Incoming>,
     sources: &Sources,
 ) -> Result<Response<Full<Bytes>>, Box<dyn Error + Send + Sync>> {
-    let (response, path) = (Response::builder(), request.uri().path());
+    let response = Response::builder().header(ALLOW, "GET, HEAD, OPTIONS");
+    // A balancer that is given no path asks for one of these. HAProxy's method is `OPTIONS`.
+    let path = match request.uri().path() {
+        "/" | "*" => "/readyz",
+        path => path,
+    };
     if ![PATH, "/metrics", "/healthz", "/readyz"].contains(&path) {
         return Ok(response.status(StatusCode::NOT_FOUND).body(Full::default())?);
-    } else if request.method() != Method::GET {
-        let response = response.status(StatusCode::METHOD_NOT_ALLOWED).header(ALLOW, "GET");
-        return Ok(response.body(Full::default())?);
+    } else if ![Method::GET, Method::HEAD, Method::OPTIONS].contains(request.method()) {
+        return Ok(response.status(StatusCode::METHOD_NOT_ALLOWED).body(Full::default())?);
     }
     // Even health waits for the event loop, so that a loop which hangs fails it.
     let (query, answer) = oneshot::channel();

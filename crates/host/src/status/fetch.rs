@@ -12,23 +12,28 @@ use hyper::header::HOST;
 use hyper_util::rt::TokioIo;
 use recipe_transport::net::Address;
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{NodeStatus, PATH};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
-/// Asks the node whose metrics port is at `address`, and waits two seconds at most.
+/// Asks the node whose metrics port is at `address`. It has two seconds to connect, and as many to
+/// answer, with more on a path that was slow to connect.
 pub async fn fetch(address: &Address) -> io::Result<NodeStatus> {
-    timeout(TIMEOUT, request(address))
-        .await
-        .map_err(|_| io::Error::from(io::ErrorKind::TimedOut))?
+    let start = Instant::now();
+    let stream =
+        timeout(TIMEOUT, TcpStream::connect((address.host.as_str(), address.port))).await??;
+    timeout(TIMEOUT + 3 * start.elapsed(), request(stream, address))
+        .await?
         .map_err(io::Error::other)
 }
 
-async fn request(address: &Address) -> Result<NodeStatus, Box<dyn Error + Send + Sync>> {
-    let stream = TcpStream::connect((address.host.as_str(), address.port)).await?;
+async fn request(
+    stream: TcpStream,
+    address: &Address,
+) -> Result<NodeStatus, Box<dyn Error + Send + Sync>> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     // It ends when the sender and the response are dropped.
     tokio::spawn(connection);
