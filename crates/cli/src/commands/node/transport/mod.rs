@@ -4,7 +4,8 @@ mod dpdk;
 
 use anyhow::Result;
 use recipe_core::transport::Transport;
-use recipe_replica::SignedCharter;
+use recipe_host::resources::unsent_bytes;
+use recipe_replica::{Limits, SignedCharter};
 use recipe_transport::TcpTransport;
 use recipe_transport::net::Listener;
 
@@ -20,6 +21,7 @@ pub fn open(
     charter: &SignedCharter,
     peers: Listener,
     dpdk: &DpdkOptions,
+    limits: &Limits,
 ) -> Result<Box<dyn Transport>> {
     let kind = config.transport.kind;
     kind.check_built()?;
@@ -34,7 +36,8 @@ pub fn open(
 
             let own = &config.direct_addresses()[&seat.id];
             let listener = RdmaListener::bind(own, config.seats.len() - 1)?;
-            let direct = RdmaTransport::following(addresses, Some(listener));
+            let direct = RdmaTransport::following(addresses, Some(listener))
+                .with_unsent_bytes(unsent_bytes(limits));
             Ok(Box::new(WithOwnerPort::new(direct, peers)))
         }
         #[cfg(feature = "dpdk")]
@@ -47,7 +50,9 @@ pub fn open(
             let direct = DpdkTransport::open(&settings, own, addresses)?;
             Ok(Box::new(WithOwnerPort::new(direct, peers)))
         }
-        TransportKind::Tcp => Ok(Box::new(TcpTransport::following(addresses, Some(peers)))),
+        TransportKind::Tcp => Ok(Box::new(
+            TcpTransport::following(addresses, Some(peers)).with_unsent_bytes(unsent_bytes(limits)),
+        )),
         #[cfg(not(all(feature = "rdma", feature = "dpdk")))]
         _ => unreachable!("the transport is built"),
     }
