@@ -8,7 +8,7 @@ use recipe_replica::KeyValue;
 use recipe_sim::{ServiceKind, Specification};
 
 use crate::protocols::Protocols;
-use crate::{FAILURE, output};
+use crate::{FAILURE, output, spool};
 
 /// The whole `recipe` command line, for protocols and a service of your choice. Its help and its
 /// messages name your program.
@@ -59,10 +59,12 @@ impl CommandLine {
     ///
     /// `up` starts this program again for each seat, so `main` must get here every time.
     pub fn run(self) -> ExitCode {
-        crate::run(&self).unwrap_or_else(|error| {
+        let code = crate::run(&self).unwrap_or_else(|error| {
             output::note(format_args!("error: {}", output::one_line(&error)));
             ExitCode::from(FAILURE)
-        })
+        });
+        spool::finish();
+        code
     }
 
     pub(crate) fn protocols(&self) -> Protocols<'_> {

@@ -8,8 +8,7 @@ use anyhow::Result;
 use recipe_replica::SignedCharter;
 use recipe_transport::{Addresses, TcpTransport};
 use tokio::sync::watch;
-use tokio::time::sleep;
-use tracing::Instrument;
+use tokio::task::spawn_blocking;
 
 use crate::config::{Config, ConfigFile, TransportKind};
 use crate::output::one_line;
@@ -50,7 +49,10 @@ pub fn addresses(
     let (sender, addresses) = watch::channel(pick(config));
     let kind = config.transport.kind;
     let (path, charter) = (config.path().to_owned(), charter.clone());
-    let follow = async move {
+    let span = tracing::Span::current();
+    // Reading a file can block, and the caller's thread may be a replica's.
+    spawn_blocking(move || {
+        let _span = span.entered();
         let mut file = Watched::new(path.clone());
         while !sender.is_closed() {
             if file.has_changed() {
@@ -59,10 +61,9 @@ pub fn addresses(
                     Err(error) => tracing::warn!("ignoring an edit: {}", one_line(&error)),
                 }
             }
-            sleep(PERIOD).await;
+            std::thread::sleep(PERIOD);
         }
-    };
-    tokio::spawn(follow.in_current_span());
+    });
     addresses
 }
 

@@ -28,6 +28,7 @@ mod precautions;
 mod protocols;
 mod request;
 mod signals;
+mod spool;
 mod survey;
 
 use std::process::ExitCode;

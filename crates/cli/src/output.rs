@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use tracing::level_filters::LevelFilter;
 
+use crate::spool::Stream;
+
 /// Writes to stdout. A reader that has left, like `head`, is no error.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
@@ -43,7 +45,7 @@ pub fn print_line(line: impl Display) -> Result<()> {
 
 /// Writes a line for the user to stderr, in one piece because other processes may share it.
 pub fn note(line: impl Display) {
-    let _ = io::stderr().write_all(renamed(&format!("{line}\n")).as_bytes());
+    Stream::Error.send(renamed(&format!("{line}\n")).as_bytes());
 }
 
 /// An error and its causes on one line, whatever file names or servers have put in it.
@@ -58,7 +60,7 @@ pub fn start_logging(level: Option<LevelFilter>, quiet: bool) {
     let _ = tracing_subscriber::fmt()
         .with_max_level(level.unwrap_or(default))
         .with_target(false)
-        .with_writer(io::stderr)
+        .with_writer(|| Stream::Error)
         .log_internal_errors(false)
         .try_init();
 }

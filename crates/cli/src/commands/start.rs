@@ -52,6 +52,7 @@ pub async fn run(options: &Options) -> Result<()> {
         if !without.is_empty() {
             starter = Starter::new(&directory, Seats::default(), &lock)?;
         }
+        crate::spool::start();
         starter.watch().await?;
     }
     Ok(())

@@ -28,6 +28,7 @@ use crate::config::SeatConfig;
 use crate::directory::{COLLATERAL, ClusterDirectory, DATA};
 use crate::options::{TeeDirectory, parse_seat};
 use crate::owner::Change;
+use crate::spool::{self, Stream};
 use crate::{CommandLine, FAILURE, block_on, output, precautions};
 
 /// What a supervised node prints once it has its ports. Any other line is its error.
@@ -81,9 +82,10 @@ enum End {
 pub fn run(options: &Options, command_line: &CommandLine) -> Result<ExitCode> {
     // At this level the span labels every line, on a stderr that several seats may share.
     let _span = tracing::error_span!("seat", id = options.id.number()).entered();
+    spool::start();
     match serve(options, command_line) {
         Ok(_) if options.supervised => {}
-        Ok(end) => output::print_line(format_args!("Seat {}: {end}.", options.id))?,
+        Ok(end) => Stream::Out.send(format!("Seat {}: {end}.\n", options.id).as_bytes()),
         Err(error) if options.supervised => {
             output::print_line(output::one_line(&error))?;
             return Ok(ExitCode::from(FAILURE));
@@ -161,10 +163,10 @@ fn assemble(
         })?,
         None => MappedArena::anonymous(),
     };
-    let limits = options.room.limits(&config, seat, &data_path, arena_path)?;
+    let limits = options.room.limits(&config, seat, &directory, arena_path)?;
     let advice = format!("change it in {}", directory.config().display());
     let [clients, peers, metrics] = listen(seat, &advice)?;
-    let transport = transport::open(&config, seat, &home.charter, peers, &options.dpdk)?;
+    let transport = transport::open(&config, seat, &home.charter, peers, &options.dpdk, &limits)?;
 
     let setup = Setup {
         charter: home.charter.clone(),
@@ -237,6 +239,7 @@ pub fn listen(seat: &SeatConfig, advice: &str) -> Result<[Listener; 3]> {
 fn exit_with_supervisor() -> Result<()> {
     let watch = || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        spool::finish();
         process::exit(0);
     };
     std::thread::Builder::new().spawn(watch).context("cannot start a thread")?;
