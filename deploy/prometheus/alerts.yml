@@ -23,6 +23,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The seat finds no live majority that admits it. See `recipe status` and its log.
+      - alert: RecipeSeatNotReady
+        expr: recipe_ready == 0 and ignoring (state) recipe_state{state="active"} == 1
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: The seat is active, but requests through it would fail. `recipe status` says why.
+      - alert: RecipeDiskStalled
+        expr: recipe_disk_stalled == 1
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: The seat's disk does not sync, so one more fault stops writes. Stop no other seat.
       - alert: RecipeSeatNotCatchingUp
         expr: sum without (state) (recipe_state{state=~"joining|inactive"}) == 1
         for: 15m

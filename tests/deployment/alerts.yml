@@ -224,3 +224,27 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: At 100% writes get OOM. Delete keys, or restart the seats with more room.
+
+  - name: a disk freezes under an active seat, and another seat is not ready while it joins
+    interval: 30s
+    input_series:
+      - { series: 'recipe_disk_stalled{instance="a"}', values: 0x3 1x9 }
+      - { series: 'recipe_ready{instance="a"}', values: 1x3 0x9 }
+      - { series: 'recipe_state{instance="a", state="active"}', values: 1x13 }
+      - { series: 'recipe_ready{instance="b"}', values: 0x13 }
+      - { series: 'recipe_state{instance="b", state="active"}', values: 0x13 }
+    alert_rule_test:
+      - { alertname: RecipeDiskStalled, eval_time: 1m }
+      - { alertname: RecipeSeatNotReady, eval_time: 2m }
+      - alertname: RecipeDiskStalled
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical }
+            exp_annotations:
+              summary: The seat's disk does not sync, so one more fault stops writes. Stop no other seat.
+      - alertname: RecipeSeatNotReady
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: The seat is active, but requests through it would fail. `recipe status` says why.

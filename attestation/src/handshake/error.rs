@@ -18,7 +18,7 @@ pub enum AdmissionError {
     Evidence(#[from] EvidenceError),
     /// The two releases are too far apart.
     #[error(
-        "it speaks wire versions {theirs:?}, and this release {ours:?}; upgrade by way of a release between them"
+        "it speaks wire versions {theirs:?}, and this release {ours:?}; these releases cannot run together, so upgrade as the changelog says"
     )]
     WireVersion {
         /// What this release speaks.

@@ -11,7 +11,7 @@ use super::noise::{MESSAGE_BYTES, TAG_BYTES};
 use crate::{Binding, Incarnation, Party, SignedCharter};
 
 /// The versions of the messages between replicas that this release speaks.
-pub(super) const WIRE_VERSIONS: RangeInclusive<u32> = 1..=1;
+pub(super) const WIRE_VERSIONS: RangeInclusive<u32> = 2..=2;
 
 /// The sender's wire versions go ahead of this, so that any release can read that much.
 #[derive(Serialize, Deserialize)]

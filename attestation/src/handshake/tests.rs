@@ -142,7 +142,7 @@ fn the_highest_common_wire_version_is_agreed() {
     let agreed = shake(&speaking(1, 1..=3), &speaking(2, 2..=5)).unwrap();
     assert_eq!(agreed.map(|admitted| admitted.wire_version), [3, 3]);
     let expected = AdmissionError::WireVersion { ours: 1..=1, theirs: 2..=3 };
-    assert_eq!(shake(&side(1), &speaking(2, 2..=3)).err(), Some(expected));
+    assert_eq!(shake(&speaking(1, 1..=1), &speaking(2, 2..=3)).err(), Some(expected));
 }
 
 #[test]

@@ -81,6 +81,24 @@ impl<'a, P: Protocol> Context<'a, P> {
         self.stage.now
     }
 
+    /// The longest that a round trip between two members has lately taken. It is zero on a fast
+    /// network, and otherwise up to 80 ms too short. Add a few to any timeout that waits for a peer.
+    pub fn round_trip(&self) -> Duration {
+        self.stage.delays.round_trip
+    }
+
+    /// The longest that a member's sync has lately taken, which is zero on fast disks. Add it to any
+    /// timeout that waits for a message from [`send`](Self::send).
+    pub fn sync_time(&self) -> Duration {
+        self.stage.delays.sync
+    }
+
+    /// Whether a message from this member was on its way in at the last tick. A large one takes seconds
+    /// on a slow link, and holds up the heartbeats behind it, so count this as hearing from the member.
+    pub fn is_arriving(&self, from: Seat) -> bool {
+        self.stage.delays.arriving.contains(from)
+    }
+
     /// A random number in `range`.
     pub fn random(&mut self, range: Range<u64>) -> u64 {
         self.stage.entropy.within(range)

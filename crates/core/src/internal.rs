@@ -33,6 +33,13 @@ pub enum Internal<'a> {
         /// A client's command, or a transaction.
         command: Command<'a>,
     },
+    /// Stands in a batch before the commands of one client, and has no reply.
+    From {
+        /// Names the client.
+        holder: &'a [u8],
+        /// How many more bytes the batch's replies may have before the rest of it is left out.
+        reply_bytes: u32,
+    },
 }
 
 impl<'a> Internal<'a> {
@@ -48,6 +55,10 @@ impl<'a> Internal<'a> {
             (3, holder) => Some(Internal::Open(holder)),
             (&LABELLED, mut rest) => {
                 Some(Internal::Labelled { label: take(&mut rest)?, command: Command(rest) })
+            }
+            (5, rest) => {
+                let (reply_bytes, holder) = rest.split_first_chunk()?;
+                Some(Internal::From { holder, reply_bytes: u32::from_le_bytes(*reply_bytes) })
             }
             _ => None,
         }
@@ -76,6 +87,11 @@ impl<'a> Internal<'a> {
                 writer.unframed(&[LABELLED]);
                 writer.word(label);
                 writer.unframed(command.0);
+            }
+            Internal::From { holder, reply_bytes } => {
+                writer.unframed(&[5]);
+                writer.unframed(&reply_bytes.to_le_bytes());
+                writer.unframed(holder);
             }
         }
         writer.finish()

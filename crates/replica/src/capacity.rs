@@ -41,8 +41,12 @@ impl Capacity {
             .max(if self.is_splintered(store) { 100 } else { 0 })
     }
 
-    pub(crate) fn is_filled_by(self, store: &Store) -> bool {
-        self.percent_used_by(store) >= 100
+    /// How much more `store` may take.
+    pub(crate) fn room_beside(self, store: &Store) -> u64 {
+        let overhead = store.key_count() * KEY_OVERHEAD_BYTES as u64;
+        let for_values = self.store_bytes.saturating_sub(store.payload_bytes() + overhead);
+        let for_keys = self.index_bytes.saturating_sub(store.key_bytes() + overhead);
+        if self.is_splintered(store) { 0 } else { for_values.min(for_keys) }
     }
 
     /// Values never move, so a few small ones can keep much of the arena from larger ones.
@@ -57,18 +61,19 @@ impl Capacity {
 #[derive(Default)]
 pub(crate) struct Capacities {
     heard: BTreeMap<Seat, (Capacity, Duration)>,
+    /// The most that a quorum can store. So a large seat does not fill the others until they fail, and a
+    /// minority of hosts cannot stop writes by claiming to be small. It is `None` until a quorum has been
+    /// heard, and stays as it is while none is: a host could otherwise lift it by dropping frames.
+    pub of_quorum: Option<Capacity>,
 }
 
 impl Capacities {
-    /// Notes that a seat is alive, and its capacity if it has named one.
     pub fn hear(&mut self, seat: Seat, capacity: Option<Capacity>, now: Duration) {
-        let heard = self.heard.entry(seat).or_insert((Capacity::UNLIMITED, now));
-        *heard = (capacity.unwrap_or(heard.0), now);
+        self.heard.extend(capacity.map(|capacity| (seat, (capacity, now))));
     }
 
-    /// The most that a quorum can store. So a large seat does not fill the others until they fail,
-    /// and a minority of hosts cannot stop writes by claiming to be small.
-    pub fn of_quorum(&self, own: Capacity, seats: Seats, now: Duration) -> Capacity {
+    /// Brings [`of_quorum`](Self::of_quorum) up to date.
+    pub fn review(&mut self, own: Capacity, seats: Seats, now: Duration) {
         let live = self
             .heard
             .iter()
@@ -77,11 +82,11 @@ impl Capacities {
             let mut all: Vec<_> = live.clone().map(|(_, (it, _))| bytes(it)).collect();
             all.push(bytes(&own));
             all.sort_unstable();
-            all.into_iter().nth_back(quorum(seats.len()) - 1).unwrap_or(bytes(&own))
+            all.into_iter().nth_back(quorum(seats.len()) - 1)
         };
-        Capacity {
-            store_bytes: of_quorum(|it| it.store_bytes),
-            index_bytes: of_quorum(|it| it.index_bytes),
+        let both = of_quorum(|it| it.store_bytes).zip(of_quorum(|it| it.index_bytes));
+        if let Some((store_bytes, index_bytes)) = both {
+            self.of_quorum = Some(Capacity { store_bytes, index_bytes });
         }
     }
 }
@@ -103,7 +108,7 @@ mod tests {
         for value in [8 << 10, 128 << 10, 1 << 20, 8 << 20].map(|length| vec![0; length]) {
             let key = |number: usize| format!("{}:{number}", value.len());
             let mut count = 0;
-            while !capacity.is_filled_by(&store) {
+            while capacity.room_beside(&store) > 0 {
                 store.writer(1).set(key(count).as_bytes(), &value).unwrap();
                 count += 1;
             }
@@ -111,7 +116,7 @@ mod tests {
                 store.writer(1).remove(key(number).as_bytes());
             }
         }
-        assert!(capacity.is_filled_by(&store) && store.payload_bytes() < 32 << 20);
+        assert!(capacity.room_beside(&store) == 0 && store.payload_bytes() < 32 << 20);
         assert!(store.arena_bytes() <= (208 + 8) << 20, "{}", store.arena_bytes());
         store.writer(2).clear();
         store.sweep(usize::MAX);
@@ -124,11 +129,16 @@ mod tests {
         let [a, b, c] = [1, 2, 3].map(|number| Seat::try_from(number).unwrap());
         let sized = |bytes| Capacity { store_bytes: bytes, index_bytes: bytes };
         let (seats, mut heard) = ([a, b, c].into_iter().collect(), Capacities::default());
-        assert_eq!(heard.of_quorum(sized(90), seats, Duration::ZERO), sized(90));
-        heard.hear(b, Some(sized(0)), Duration::ZERO);
-        heard.hear(c, Some(sized(50)), Duration::ZERO);
-        assert_eq!(heard.of_quorum(sized(90), seats, Duration::ZERO), sized(50));
-        heard.hear(b, None, FORGET_AFTER);
-        assert_eq!(heard.of_quorum(sized(90), seats, FORGET_AFTER), sized(0));
+        for (periods, news, expected) in [
+            (0, &[][..], None),
+            (0, &[(b, 0), (c, 50)], Some(50)),
+            (1, &[(b, 20)], Some(20)),
+            (2, &[], Some(20)),
+        ] {
+            let now = FORGET_AFTER * periods;
+            news.iter().for_each(|&(seat, bytes)| heard.hear(seat, Some(sized(bytes)), now));
+            heard.review(sized(90), seats, now);
+            assert_eq!(heard.of_quorum, expected.map(sized));
+        }
     }
 }

@@ -17,6 +17,9 @@ pub(crate) const MAX_READ_BYTES: usize = 64 * MIB;
 /// The longest new key, as far as the service says which of its arguments are keys.
 pub(crate) const MAX_KEY_BYTES: usize = 64 * KIB;
 
+/// The most words in one command or transaction. It runs in one step, while all other clients wait.
+pub(crate) const MAX_WORDS: usize = 1 << 18;
+
 /// The most sessions. Their eviction decides which writes run, so it too is the same everywhere.
 pub(crate) const MAX_SESSIONS: usize = 16_384;
 /// How many bytes of unacknowledged replies are kept for one session, and for all together.
@@ -58,7 +61,7 @@ pub struct Limits {
     pub journal_bytes: u64,
     /// How many frames a channel seals under one key.
     pub frames_per_key: NonZeroU64,
-    /// How long a request may take before it fails.
+    /// How long a request may take before it fails. Slow links and disks stretch it.
     pub request_timeout: Duration,
     /// How long a member may be silent, or requests may stall, before a new view is due.
     pub suspect_after: Duration,
@@ -67,6 +70,11 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// How many bytes of replies make a unit, a batch or a step long enough.
+    pub(crate) fn step_reply_bytes(&self) -> usize {
+        (self.output_bytes / 16).max(1)
+    }
+
     /// How much of its time a request may spend waiting for memory. One that went on with none to
     /// spare would fail the whole batch that it joined.
     pub(crate) fn wait_for_memory(&self) -> Duration {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use recipe_core::Seat;
 use recipe_core::shield::Rejection;
+use recipe_core::{Seat, Seats};
 use serde::{Deserialize, Serialize};
 
 /// The part that a replica plays.
@@ -23,6 +23,31 @@ pub enum SeatState {
     Waiting,
 }
 
+/// Why a request through a seat would not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Hindrance {
+    /// It is [waiting](SeatState::Waiting).
+    #[error("it knows of no live majority")]
+    NoMajority,
+    /// It is [joining](SeatState::Joining).
+    #[error("it has no vote yet")]
+    NotAdmitted,
+    /// A sync has taken far longer than its disk's others.
+    #[error("its disk does not sync")]
+    DiskStalled,
+    /// Too many of its peers' disks have stalled.
+    #[error("no majority of the disks syncs")]
+    MajorityDoesNotSync,
+    /// It has a vote, but neither a coordinator nor a member to relay through.
+    #[error("it has no way to a coordinator")]
+    NotServing,
+    /// Its requests wait, and nothing moves.
+    #[error("its requests have stalled")]
+    RequestsStalled,
+}
+
 /// A replica's state at one moment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
@@ -30,6 +55,18 @@ pub struct Status {
     pub seat: Seat,
     /// The part that it plays.
     pub state: SeatState,
+    /// Why a request through it would not succeed, if so.
+    #[serde(default)]
+    pub hindrance: Option<Hindrance>,
+    /// The peers whose reports reach it.
+    #[serde(default)]
+    pub hears: Seats,
+    /// The longest round trip to a member, less up to 80 ms.
+    #[serde(default)]
+    pub round_trip_ms: u64,
+    /// How long its syncs take, the one under way included, less up to 40 ms.
+    #[serde(default)]
+    pub sync_ms: u64,
     /// Whether requests go to it.
     pub coordinator: bool,
     /// The generation of the latest view that it knows, or 0.

@@ -8,8 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::owner::{OwnerKeys, OwnerRecord};
-
-const VERSION: u32 = 1;
+use crate::state::Marks;
 
 /// Why a file cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,7 +17,7 @@ pub enum FormatError {
     #[error("it is not a Recipe {0} file")]
     WrongKind(&'static str),
     /// It was written by another release.
-    #[error("it has format version {0}, and this release reads version {VERSION}")]
+    #[error("it has format version {0}, which this release cannot read")]
     UnknownVersion(u32),
     /// It was cut short or altered.
     #[error("it is damaged")]
@@ -30,9 +29,18 @@ pub trait Stored: Serialize + DeserializeOwned {
     /// Names it in the file's first line.
     const KIND: &'static str;
 
+    /// The format that is written. All from 1 up to it are read.
+    const VERSION: u32 = 1;
+
+    /// The value that is encoded in that version of the format.
+    #[doc(hidden)]
+    fn decode(_version: u32, bytes: &[u8]) -> Option<Self> {
+        crate::wire::decode(bytes)
+    }
+
     /// The file's content.
     fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = format!("recipe {} {VERSION}\n", Self::KIND).into_bytes();
+        let mut bytes = format!("recipe {} {}\n", Self::KIND, Self::VERSION).into_bytes();
         crate::wire::encode_into(self, &mut bytes);
         bytes.extend_from_slice(digest(&SHA256, &bytes).as_ref());
         bytes
@@ -44,15 +52,18 @@ pub trait Stored: Serialize + DeserializeOwned {
         let version = str::from_utf8(line).ok().and_then(|line| {
             line.strip_prefix(&format!("recipe {} ", Self::KIND))?.trim_end().parse().ok()
         });
-        match version.ok_or(FormatError::WrongKind(Self::KIND))? {
-            VERSION => {}
-            other => return Err(FormatError::UnknownVersion(other)),
+        let version = version.ok_or(FormatError::WrongKind(Self::KIND))?;
+        if !(1..=Self::VERSION).contains(&version) {
+            return Err(FormatError::UnknownVersion(version));
         }
         let (content, _) = bytes
             .split_last_chunk::<SHA256_OUTPUT_LEN>()
             .filter(|(content, sum)| digest(&SHA256, content).as_ref() == *sum)
             .ok_or(FormatError::Damaged)?;
-        content.get(line.len()..).and_then(crate::wire::decode).ok_or(FormatError::Damaged)
+        content
+            .get(line.len()..)
+            .and_then(|bytes| Self::decode(version, bytes))
+            .ok_or(FormatError::Damaged)
     }
 }
 
@@ -70,6 +81,14 @@ impl Stored for OwnerKeys {
 
 impl Stored for OwnerRecord {
     const KIND: &'static str = "owner-record";
+    const VERSION: u32 = 2;
+
+    /// Version 1 ended before the last two fields.
+    fn decode(version: u32, bytes: &[u8]) -> Option<Self> {
+        let added =
+            if version == 1 { crate::wire::encode(&(0u64, Marks::default())) } else { Vec::new() };
+        crate::wire::decode(&[bytes, &added].concat())
+    }
 }
 
 #[cfg(test)]

@@ -12,12 +12,14 @@ use recipe_core::planted::Fault;
 use crate::front::Front;
 use crate::links::Links;
 use crate::secrets::Entrusted;
+use crate::stall_clock::StallClock;
 use crate::{Counters, Limits};
 
 pub(crate) struct Surroundings {
     pub links: Links,
     pub front: Front,
     pub now: Duration,
+    pub stall_clock: StallClock,
     pub limits: Limits,
     pub entropy: Entropy,
     pub counters: Counters,

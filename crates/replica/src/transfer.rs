@@ -13,8 +13,16 @@ use crate::state::{Basis, Export, Image, Import, ImportError, State};
 use crate::surroundings::Surroundings;
 use crate::wire::{self, Bulk};
 
+/// These two grow by a few of the link's round trips.
 const FIRST_BYTES_TIMEOUT: Duration = Duration::from_millis(500);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// On a fast link. On a slow one the window queues, which shows in the round trip.
+const TIME_FOR_A_WINDOW: Duration = Duration::from_millis(125);
+
+fn silence_timeout(link: &Link) -> Duration {
+    SILENCE_TIMEOUT + 3 * link.round_trip()
+}
 
 /// What to fetch, and from whom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,13 +57,13 @@ impl Fetch {
     /// Bytes buy time by their number, so that a hostile source cannot hold a fetch by trickling.
     /// They count before their part is whole, since one value can take long on a slow link.
     fn note_arrivals(&mut self, link: &Link, bytes_per_second: f64, now: Duration) {
-        let bytes = link.bulk_received_bytes() - self.received_bytes;
+        let bytes = link.bulk_traffic().received_bytes - self.received_bytes;
         if bytes == 0 {
             return;
         }
         self.received_bytes += bytes;
         let bought = Duration::from_secs_f64(bytes as f64 / bytes_per_second);
-        let latest = now + SILENCE_TIMEOUT;
+        let latest = now + silence_timeout(link);
         self.deadline = if self.has_begun { latest.min(self.deadline + bought) } else { latest };
         self.has_begun = true;
     }
@@ -73,7 +81,8 @@ struct Serving {
 pub(crate) struct Transfer {
     next_id: u64,
     fetch: Option<Fetch>,
-    /// How many fetches in a row were too slow. Each halves the rate that the next has to keep up.
+    /// Each fetch that was too slow halves the rate that the next has to keep up. A fetch that is given up
+    /// starts from the beginning, so the rate comes back only by a step for each that was quick.
     slow_fetches: u32,
     /// By party and link.
     serving: BTreeMap<(Party, u64), Serving>,
@@ -153,7 +162,8 @@ impl Transfer {
         self.next_id += 1;
         // If the source cannot be asked, the fetch times out like any other, and the next is tried.
         let link = env.links.seat(goal.source).filter(|link| link.incarnation == goal.incarnation);
-        let received_bytes = link.as_ref().map_or(0, |link| link.bulk_received_bytes());
+        let received_bytes = link.as_ref().map_or(0, |link| link.bulk_traffic().received_bytes);
+        let round_trip = link.as_ref().map_or(Duration::ZERO, |link| link.round_trip());
         let link =
             link.filter(|link| link.bulk_backlog_bytes() < env.limits.window_bytes).map(|link| {
                 link.send_bulk(&match goal.want {
@@ -162,7 +172,7 @@ impl Transfer {
                 });
                 link.id
             });
-        let deadline = env.now + FIRST_BYTES_TIMEOUT;
+        let deadline = env.now + FIRST_BYTES_TIMEOUT + 3 * round_trip;
         self.fetch = Some(Fetch {
             id,
             goal,
@@ -180,8 +190,6 @@ impl Transfer {
         state: &mut State,
         env: &mut Surroundings,
     ) -> Result<Option<(Goal, Option<Image>)>, StoreError> {
-        let bytes_per_second =
-            2.0 * env.limits.window_bytes as f64 / f64::from(1 << self.slow_fetches);
         let mut outcome = None;
         for link in env.links.all() {
             let from = (link.peer, link.id);
@@ -189,6 +197,9 @@ impl Transfer {
                 (Party::Seat(fetch.goal.source), fetch.link) == (from.0, Some(from.1))
             };
             if let Some(fetch) = self.fetch.as_mut().filter(is_source) {
+                // An honest source fills the bulk lane's window once in each round trip.
+                let period = (TIME_FOR_A_WINDOW + 2 * link.round_trip()) * (1 << self.slow_fetches);
+                let bytes_per_second = env.limits.window_bytes as f64 / 4.0 / period.as_secs_f64();
                 fetch.note_arrivals(link, bytes_per_second, env.now);
             }
             while let Some(message) = link.next_bulk() {
@@ -222,7 +233,7 @@ impl Transfer {
                         Serving {
                             id,
                             export,
-                            deadline: env.now + SILENCE_TIMEOUT,
+                            deadline: env.now + silence_timeout(link),
                             backlog_bytes: 0,
                         },
                     );
@@ -232,7 +243,10 @@ impl Transfer {
             }
         }
         if let Some(Some(_)) = outcome {
-            self.slow_fetches = 0;
+            let fetch = self.fetch.as_ref();
+            let had_time_to_spare =
+                fetch.is_some_and(|it| it.deadline >= env.now + SILENCE_TIMEOUT);
+            self.slow_fetches = self.slow_fetches.saturating_sub(had_time_to_spare.into());
         } else if let Some(fetch) = self.fetch.as_ref().filter(|fetch| env.now >= fetch.deadline) {
             self.slow_fetches = (self.slow_fetches + u32::from(fetch.has_begun)).min(20);
             outcome = Some(None);
@@ -246,7 +260,7 @@ impl Transfer {
         self.serving.retain(|&(party, link), serving| {
             let Some(link) = env.links.find(party, link) else { return false };
             if link.bulk_backlog_bytes() < serving.backlog_bytes {
-                serving.deadline = env.now + SILENCE_TIMEOUT;
+                serving.deadline = env.now + silence_timeout(link);
             } else if env.now >= serving.deadline {
                 return false;
             }

@@ -5,7 +5,6 @@ use recipe_core::lease::Grant;
 use recipe_core::{Batch, Index, Position, ViewId};
 use serde::{Deserialize, Serialize};
 
-use crate::Capacity;
 use crate::secrets::Entrusted;
 use crate::views::{Gathering, Report, View};
 
@@ -56,8 +55,6 @@ pub(crate) enum Control {
     },
     /// From the owner: the first view of a generation.
     Begin(View),
-    /// How much the sender can store.
-    Capacity(Capacity),
 }
 
 /// A message on the bulk lane.

@@ -248,10 +248,14 @@ impl Cluster {
 
     fn note_outcome(&mut self, number: usize, outcome: Outcome) {
         let connection = self.clients.open.get_mut(&number).expect("it is open");
-        let operation = connection
-            .unanswered
-            .pop_front()
-            .expect("a replica answered a command that nobody sent");
+        let Some(operation) = connection.unanswered.pop_front() else {
+            // A revoked client is told why its connection closes.
+            return assert_eq!(
+                outcome,
+                Outcome::Error,
+                "a replica answered a command that nobody sent"
+            );
+        };
         let Record { op, seat, .. } = &self.history.records[operation];
         match (&outcome, op.writes()) {
             (Outcome::TryAgain, _) => self.reach.add(Event::TryAgain, 1),

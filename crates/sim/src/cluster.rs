@@ -8,7 +8,7 @@ use recipe_attestation::PolicyEdit;
 use recipe_core::audit::Audit;
 use recipe_core::{ProtocolKind, Seat, Seats};
 use recipe_replica::owner::{OwnerSetup, Steward};
-use recipe_replica::{ConnectionId, Failure, Replica, Setup, SetupError, Status};
+use recipe_replica::{ConnectionId, Failure, Limits, Replica, Setup, SetupError, Status};
 
 use crate::agenda::{Agenda, Input, Task};
 use crate::checks::{Execution, History, Witness};
@@ -77,6 +77,7 @@ pub struct Cluster {
     pub(crate) failures: BTreeMap<Process, Failure>,
     pub(crate) disks: BTreeMap<u8, Disk>,
     pub(crate) clock_rates: BTreeMap<u8, ClockRate>,
+    pub(crate) sync_times: BTreeMap<u8, Duration>,
     pub(crate) network: Network,
     pub(crate) latest_generation: u64,
     pub(crate) clients: Clients,
@@ -111,6 +112,7 @@ impl Cluster {
             failures: BTreeMap::new(),
             disks: BTreeMap::new(),
             clock_rates: BTreeMap::new(),
+            sync_times: BTreeMap::new(),
             network: Network::default(),
             latest_generation: 0,
             clients: Clients::default(),
@@ -188,7 +190,10 @@ impl Cluster {
             entropy: self.dice.0.fork(),
             arena: Box::new(memory.clone()),
             max_frame_bytes: FRAME_BYTES,
-            limits: self.settings.limits,
+            limits: Limits {
+                capacity: files.capacity.unwrap_or(self.settings.limits.capacity),
+                ..self.settings.limits
+            },
         };
         let replica = Replica::new(setup, clock.read())?;
         Ok(self.spawn(seat.number(), Machine::Replica(Box::new(replica)), clock, memory, own_disk))

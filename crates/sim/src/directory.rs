@@ -7,6 +7,7 @@ use std::sync::Arc;
 use recipe_attestation::{Policy, SignedCharter, SigningKey, Software};
 use recipe_client::Credentials;
 use recipe_core::{Entropy, Seat};
+use recipe_replica::Capacity;
 use recipe_replica::Durability;
 use recipe_replica::owner::{
     Amendment, AmendmentError, CertificateKeys, ClientFiles, Founding, NewCluster, OwnerKeys,
@@ -34,11 +35,13 @@ pub struct HostFiles {
     pub(crate) ticket: SigningKey,
     /// The build that the host runs.
     pub build: Build,
+    /// The room that it gives its replica, if not that of the cluster's settings.
+    pub capacity: Option<Capacity>,
 }
 
 impl HostFiles {
     fn new(charter: &SignedCharter, ticket: SigningKey) -> Self {
-        HostFiles { charter: charter.clone(), ticket, build: Build::default() }
+        HostFiles { charter: charter.clone(), ticket, build: Build::default(), capacity: None }
     }
 
     /// The version of the charter that the host keeps.
@@ -132,6 +135,11 @@ impl Cluster {
     /// The owner's directory, to copy or to put back. Its command reads it when it starts.
     pub fn owner_files(&mut self) -> &mut OwnerFiles {
         &mut self.directory.owner
+    }
+
+    /// Has the connections that are made from now on show this client's certificate.
+    pub fn use_client(&mut self, files: &ClientFiles) {
+        self.directory.tls = client_tls(files);
     }
 
     /// A host's charter and ticket, to copy or to put back. A replica reads them when it starts.

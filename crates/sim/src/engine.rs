@@ -259,6 +259,9 @@ impl Cluster {
         let Some(running) = self.processes.get_mut(&id) else { return };
         let idle_at = &mut running.disk_idle_at[queue];
         *idle_at = (*idle_at).max(self.now) + self.dice.up_to(self.settings.disk_latency);
+        if queue == 1 || matches!(request, DiskRequest::Publish { .. } | DiskRequest::List) {
+            *idle_at += self.sync_times.get(&running.party).copied().unwrap_or_default();
+        }
         self.agenda.add(
             *idle_at,
             match begun {

@@ -32,6 +32,8 @@ pub struct Raft {
     role: Role,
     /// When a leader next sends a heartbeat, or anyone else next stands for election.
     deadline: Duration,
+    /// The random election timeout that the deadline was last set by.
+    timeout_ms: u32,
     heard_leader_at: Duration,
 }
 
@@ -82,8 +84,14 @@ impl Protocol for Raft {
     fn start(cx: &mut Cx) -> Self {
         let (leader, now) = (cx.coordinator(), cx.now());
         let role = Role::Follower { matched: None };
-        let mut raft =
-            Raft { term: 1, voted_for: leader, role, deadline: now, heard_leader_at: now };
+        let mut raft = Raft {
+            term: 1,
+            voted_for: leader,
+            role,
+            deadline: now,
+            timeout_ms: 0,
+            heard_leader_at: now,
+        };
         match leader {
             Some(leader) if leader != cx.me() => raft.follow(leader, cx),
             _ => raft.lead(cx),
@@ -137,14 +145,15 @@ impl Protocol for Raft {
     }
 
     fn on_tick(&mut self, cx: &mut Cx) {
-        if cx.now() < self.deadline {
-            return;
-        }
-        if let Role::Leader { .. } = self.role {
-            self.deadline = cx.now() + HEARTBEAT;
-            self.replicate(true, cx);
-        } else {
-            self.stand(true, cx);
+        match (&self.role, cx.coordinator()) {
+            (Role::Leader { .. }, _) if cx.now() < self.deadline => {}
+            (Role::Leader { .. }, _) => {
+                self.deadline = cx.now() + HEARTBEAT;
+                self.replicate(true, cx);
+            }
+            (_, Some(leader)) if cx.is_arriving(leader) => self.follow(leader, cx),
+            _ if cx.now() < self.deadline + self.extra_timeout(cx) => {}
+            _ => self.stand(true, cx),
         }
     }
 
@@ -177,7 +186,17 @@ impl Raft {
     }
 
     fn reset_election_timer(&mut self, cx: &mut Cx) {
-        self.deadline = cx.now() + Duration::from_millis(cx.random(ELECTION_TIMEOUT_MS));
+        self.timeout_ms = cx.random(ELECTION_TIMEOUT_MS) as u32;
+        self.deadline = cx.now() + Duration::from_millis(self.timeout_ms.into());
+    }
+
+    /// §5.6: the election timeout has to be well above the time that messages take, so it grows with
+    /// that, and so does its spread. A vote also waits for the voter's disk.
+    fn extra_timeout(&self, cx: &Cx) -> Duration {
+        let awaits_votes =
+            cx.coordinator().is_none() && !matches!(self.role, Role::PreCandidate { .. });
+        let delay = 3 * cx.round_trip() + 2 * cx.sync_time() * awaits_votes.into();
+        delay * self.timeout_ms / ELECTION_TIMEOUT_MS.start as u32
     }
 
     fn follow(&mut self, leader: Seat, cx: &mut Cx) {
@@ -214,7 +233,8 @@ impl Raft {
         }
         if pre_vote {
             let silence = cx.now() - self.heard_leader_at;
-            return !matches!(self.role, Role::Leader { .. }) && silence >= 2 * HEARTBEAT;
+            return !matches!(self.role, Role::Leader { .. })
+                && silence >= 2 * (HEARTBEAT + cx.round_trip());
         }
         if *self.voted_for.get_or_insert(to) != to {
             return false;

@@ -45,6 +45,12 @@ pub async fn run(options: &Options) -> Result<()> {
             () = wait_for_service(&config) => return announce(Seats::default()),
         }
     };
+    if !without.is_empty() {
+        output::note(format_args!(
+            "Make sure that nothing runs on {}. A seat that is left out but still runs can go on serving the old data, and counts as one of the faults that the cluster tolerates.",
+            name_seats(without)
+        ));
+    }
     let mut starter = Starter::new(&directory, without, &lock)?;
     announce(starter.start().await?)?;
     if options.watch {

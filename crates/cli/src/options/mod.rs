@@ -42,7 +42,7 @@ impl ClusterOption {
 
 #[derive(Args)]
 pub struct Without {
-    /// Leave this seat out, and count its disk as faulty. May be repeated
+    /// Leave this seat out, and count it as faulty. It has to be stopped. May be repeated
     #[arg(long, value_name = "N", value_parser = parse_seat, value_delimiter = ',')]
     without: Vec<Seat>,
 }

@@ -96,6 +96,11 @@ impl<'a> Written<'a> {
         Some(Written { slot, place, commands: Command::all_in(commands) })
     }
 
+    /// The member whose request it was.
+    pub fn writer(&self) -> Option<Seat> {
+        seat_of(self.slot)
+    }
+
     /// Whether it has all the writes of its request. A handover may find only some.
     pub fn is_whole(&self) -> bool {
         self.place == 0

@@ -161,9 +161,13 @@ impl Table {
         Ok(())
     }
 
-    pub fn settle(&mut self, log: &mut Log) {
-        let before = self.settled;
-        while let Some((slot, update)) = self.settling.take_settled() {
+    /// Returns whether it stopped at `step_bytes`.
+    pub fn settle(&mut self, step_bytes: usize, log: &mut Log) -> bool {
+        let (before, mut bytes) = (self.settled, 0);
+        while bytes <= step_bytes
+            && let Some((slot, update)) = self.settling.take_settled()
+        {
+            bytes += update.len();
             log.decide(self.view, slot, Batch::new(update));
             self.settled = Version { slot: slot + 1, place: 0 };
         }
@@ -173,5 +177,6 @@ impl Table {
             // Or one burst would make every later pass as slow as its own.
             self.registers.shrink_to(4 * most, |register| register.hash);
         }
+        bytes > step_bytes
     }
 }

@@ -88,7 +88,7 @@ fn gossip(members: &mut [Member; 3]) {
         let (seat, news) = (members[from].seat, members[from].table.settling.take_news());
         for member in members.iter_mut() {
             news.into_iter().for_each(|news| member.table.settling.handle(seat, news));
-            member.table.settle(&mut member.log);
+            member.table.settle(usize::MAX, &mut member.log);
         }
     }
 }

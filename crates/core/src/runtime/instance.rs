@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Breach, tag};
+use super::{Breach, Delays, tag};
 use crate::lease::{Grant, Lease};
 use crate::log::Log;
 use crate::registers::Outcome;
@@ -74,6 +74,11 @@ impl Instance {
         self.stage.post.room[to.index()] = bytes;
     }
 
+    /// Says how slow the members' links and disks are.
+    pub fn set_delays(&mut self, delays: Delays) {
+        self.stage.delays = delays;
+    }
+
     /// The next message that may leave, given how much of `log` is synced. It starts with a [`tag`].
     pub fn poll_message(&mut self, log: &Log) -> Option<(Seat, Bytes)> {
         self.stage.post.poll(log)
@@ -96,9 +101,13 @@ impl Instance {
     }
 
     /// Moves the writes that every member has synced from the registers to the log. Apply the log
-    /// before the next event.
-    pub fn settle(&mut self, log: &mut Log) {
-        self.stage.registers.settle(log);
+    /// before the next event. Returns whether it has left some for the next call.
+    pub fn settle(&mut self, log: &mut Log) -> bool {
+        // The replica does nothing else while it applies them. A long backlog takes longer steps, or
+        // it could grow faster than it shrinks.
+        let step_bytes =
+            (2 * self.stage.cast.unsettled_bytes).max(log.notebook().weight() as usize / 8);
+        self.stage.registers.settle(step_bytes, log)
     }
 
     /// See [`Context::coordinator`].

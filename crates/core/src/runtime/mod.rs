@@ -14,7 +14,7 @@ pub use self::instance::{Event, Instance};
 pub use crate::breach::Breach;
 pub use crate::cast::Cast;
 use crate::log::Log;
-pub use crate::stage::tag;
+pub use crate::stage::{Delays, tag};
 use crate::stage::{Needs, Stage};
 use crate::{Context, Entropy, Handover, Protocol, Service, Slot, registers};
 

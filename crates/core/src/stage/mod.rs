@@ -1,5 +1,6 @@
 //! What a [`Context`](crate::Context) works on, besides the log.
 
+mod delays;
 mod flood;
 mod post;
 mod probe;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+pub use self::delays::Delays;
 use self::flood::Flood;
 use self::post::Post;
 pub(crate) use self::post::encode;
@@ -42,6 +44,7 @@ pub(crate) struct Stage {
     /// The index in the whole log that the protocol knows as 0.
     pub origin: Index,
     pub now: Duration,
+    pub delays: Delays,
     pub entropy: Entropy,
     pub coordinator: Option<Seat>,
     pub coordinator_changed: bool,
@@ -72,6 +75,7 @@ impl Stage {
             cast,
             origin: log.last_index(),
             now,
+            delays: Delays::default(),
             entropy,
             coordinator: Some(if needs.registers { cast.me } else { cast.coordinator }),
             coordinator_changed: true,

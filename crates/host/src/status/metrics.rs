@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use recipe_core::shield::Rejection;
 use recipe_core::transport::Dropped;
-use recipe_replica::SeatState;
+use recipe_replica::{Hindrance, SeatState};
 use strum::IntoEnumIterator;
 
 use super::NodeStatus;
@@ -25,7 +25,7 @@ type Labelled<Metric> = Family<[(&'static str, &'static str); 1], Metric>;
 pub(crate) struct Latencies(Histogram);
 
 impl Latencies {
-    /// From 50 µs to beyond the longest that a request may take.
+    /// From 50 µs to beyond the longest that a request may take on a fast network.
     pub fn new() -> Self {
         Latencies(Histogram::new(exponential_buckets(50e-6, 2.0, 18)))
     }
@@ -81,6 +81,19 @@ pub(super) fn render(node: &NodeStatus, latencies: &Latencies) -> Result<String,
         states.get_or_create(&[("state", state.into())]).set((state == status.state).into());
     }
     page.add("state", "1 for the state that the seat is in", states);
+    page.gauge("ready", "1 if a request through this seat would succeed", node.is_ready());
+    let is_disk_stalled = status.hindrance == Some(Hindrance::DiskStalled);
+    page.gauge("disk_stalled", "1 while a sync takes far longer than the others", is_disk_stalled);
+    page.gauge(
+        "sync_milliseconds",
+        "How long syncs take, where that is over 40 ms",
+        status.sync_ms,
+    );
+    page.gauge(
+        "round_trip_milliseconds",
+        "The longest round trip to a member, where that is over 80 ms",
+        status.round_trip_ms,
+    );
     page.gauge("seats", "Seats in the charter", status.seats);
     page.gauge("coordinator", "1 if requests go to this seat", status.coordinator);
     page.gauge("epoch", "The epoch of the latest view", status.epoch);

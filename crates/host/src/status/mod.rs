@@ -9,7 +9,7 @@ mod metrics;
 mod self_check;
 
 use recipe_core::transport::Dropped;
-use recipe_replica::{Replica, SeatState, Status};
+use recipe_replica::{Replica, Status};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::endpoint::Endpoint;
@@ -80,9 +80,8 @@ impl NodeStatus {
         NodeStatus { cluster, dropped, replica: status, admission, days_left, altered_values }
     }
 
-    /// Whether it is admitted to a live cluster, and means to stay.
+    /// Whether a request through it would succeed.
     pub fn is_ready(&self) -> bool {
-        matches!(self.replica.state, SeatState::Active | SeatState::Inactive)
-            && !self.replica.is_shutting_down
+        self.replica.hindrance.is_none() && !self.replica.is_shutting_down
     }
 }

@@ -5,7 +5,7 @@ use recipe_core::store::Contents;
 use recipe_core::{Access, Command, Reply, Scope, Service, Signature};
 
 use crate::Rights;
-use crate::limits::MAX_KEY_BYTES;
+use crate::limits::{MAX_KEY_BYTES, MAX_WORDS};
 use crate::words::wrong_arity;
 
 /// Commands about the connection itself.
@@ -68,6 +68,17 @@ impl Class {
             Class::Service(access) if may_grow(command, access, service) => {
                 Class::Refused(STORE_IS_FULL.into())
             }
+            class => class,
+        }
+    }
+
+    /// This class, or a refusal if its command reads or writes keys.
+    #[inline(never)]
+    pub fn without_store(self) -> Class {
+        match self {
+            Class::Service(Access::Read | Access::Write) | Class::Control(Control::Watch) => Class::Refused(
+                "ERR the last SELECT was refused, so no database is selected; send SELECT 0 to use the only one".into(),
+            ),
             class => class,
         }
     }
@@ -150,7 +161,12 @@ pub(super) fn ask(
 
 #[inline]
 pub(super) fn classify(command: Command, service: &dyn Service, store: &Contents) -> Class {
-    if let Some(name) = command.name().strip_prefix(NATIVE_PREFIX) {
+    // Each word's length takes four bytes.
+    if command.encoded_bytes() > 4 * MAX_WORDS && command.arguments().count() >= MAX_WORDS {
+        return Class::Refused(format!(
+            "ERR a command may have at most {MAX_WORDS} words; split it up"
+        ));
+    } else if let Some(name) = command.name().strip_prefix(NATIVE_PREFIX) {
         return classify_native(name);
     }
     match service.access(command) {

@@ -1,5 +1,6 @@
 //! One client's connection: its commands become units, one at a time, and their replies go back.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use recipe_core::Reply;
@@ -7,14 +8,15 @@ use rustls::ServerConnection;
 
 use super::dialogue::{Dialogue, Taken};
 use super::draft::Draft;
+use super::leftover::Leftover;
 use super::pace::Pace;
 use super::replies::BEHIND_A_FAILURE;
 use super::resp::{self, Parser};
 use super::stream::Stream;
+use super::{Shortfall, Unit};
 use crate::Rights;
 use crate::certificates::fingerprint;
-
-const REVOKED: &str = "NOAUTH the owner has revoked this client certificate, or never listed it; ask for one from `recipe client add`";
+use crate::state::{Holder, REVOKED, holder_of};
 
 /// How much a connection may have waiting before it is neither read nor served any further.
 #[derive(Clone, Copy)]
@@ -34,6 +36,7 @@ pub(super) struct Connection {
     is_starved: bool,
     parser: Parser,
     dialogue: Dialogue,
+    leftover: Leftover,
 }
 
 impl Connection {
@@ -46,14 +49,19 @@ impl Connection {
             is_deferred: false,
             is_starved: true,
             parser: <_>::default(),
+            leftover: Leftover::default(),
             dialogue,
         }
+    }
+
+    pub fn holder(&self) -> Holder {
+        self.dialogue.holder
     }
 
     /// Gives the client its rights, or turns it away if it has none.
     pub fn grant(&mut self, rights: Option<Arc<Rights>>) {
         if let Some(fingerprint) = self.stream.certificate().map(fingerprint) {
-            self.dialogue.holder = std::array::from_fn(|at| fingerprint[at]);
+            self.dialogue.holder = holder_of(&fingerprint);
         }
         match rights {
             Some(rights) => self.dialogue.confine(rights),
@@ -74,7 +82,8 @@ impl Connection {
 
     pub fn close(&mut self) {
         self.stream.close();
-        (self.is_busy, self.dialogue) = (false, Dialogue::new(0));
+        (self.is_busy, self.dialogue, self.leftover) =
+            (false, Dialogue::new(0), Leftover::default());
     }
 
     /// Closes without the replies that it has not read.
@@ -95,11 +104,12 @@ impl Connection {
         !is_closed
             && !self.is_busy
             && output.len() < allowance.output_bytes
-            && (!self.is_starved || *input_ended)
+            && (!self.is_starved || *input_ended || !self.leftover.is_empty())
     }
 
     pub fn has_whole_command(&mut self, command_bytes: usize) -> bool {
-        matches!(self.parser.scan(&self.stream.input, command_bytes), Ok(Some(_)))
+        !self.leftover.is_empty()
+            || matches!(self.parser.scan(&self.stream.input, command_bytes), Ok(Some(_)))
     }
 
     /// Whether it is neither read nor served until its client reads.
@@ -113,13 +123,17 @@ impl Connection {
         (self.is_busy || self.is_deferred) && self.stream.output.is_empty()
     }
 
+    fn held_bytes(&self) -> usize {
+        self.dialogue.held_bytes() + self.leftover.memory_bytes()
+    }
+
     pub fn buffered_bytes(&self) -> usize {
-        self.stream.input.len() + self.dialogue.held_bytes() + self.stream.output.len()
+        self.stream.input.len() + self.held_bytes() + self.stream.output.len()
     }
 
     pub fn memory_bytes(&self) -> usize {
         let Stream { input, output, .. } = &self.stream;
-        input.memory_bytes() + self.dialogue.held_bytes() + output.memory_bytes()
+        input.memory_bytes() + self.held_bytes() + output.memory_bytes()
     }
 
     pub fn receive(&mut self, bytes: &[u8]) {
@@ -128,25 +142,46 @@ impl Connection {
         self.is_starved &= self.stream.input.len() == before;
     }
 
-    /// Sends the replies to the unit that was taken, unless it has been answered already.
-    pub fn answer(&mut self, replies: &[u8]) {
-        if std::mem::take(&mut self.is_busy) {
-            let replies = self.dialogue.complete(replies, false);
-            self.stream.send(&replies);
+    /// Sends the replies to the unit that was taken, unless it has been answered already. Commands that
+    /// the replies do not cover are taken again later.
+    pub fn answer(&mut self, unit: &Unit, replies: &[u8], shortfall: Option<Shortfall>) {
+        if !std::mem::take(&mut self.is_busy) {
+            return;
         }
+        if let Some(Shortfall { done, value_bytes }) = shortfall {
+            self.leftover.put_back(unit, done, value_bytes);
+        }
+        let replies = match self.leftover.is_empty() {
+            true => self.dialogue.complete(replies, false),
+            false => self
+                .dialogue
+                .complete_part(replies, shortfall.map_or(unit.accesses.len(), |it| it.done)),
+        };
+        self.stream.send(&replies);
+    }
+
+    /// Sends replies that end in failures, and this error for each leftover command.
+    fn send_failures(&mut self, replies: &[u8], error: &str) {
+        let mut replies = Cow::from(replies);
+        if !self.leftover.is_empty() {
+            self.leftover.fail(error, replies.to_mut());
+        }
+        self.stream.send(&self.dialogue.complete(&replies, true));
     }
 
     /// Sends replies that end in failures, fails the commands behind them too, and closes.
     pub fn answer_and_close(&mut self, replies: &[u8], command_bytes: usize) {
         if std::mem::take(&mut self.is_busy) {
-            let replies = self.dialogue.complete(replies, true);
-            self.stream.send(&replies);
+            self.send_failures(replies, BEHIND_A_FAILURE);
             self.fail_the_rest(BEHIND_A_FAILURE, command_bytes);
         }
     }
 
     /// Refuses each command that has arrived, and closes.
     pub fn fail_the_rest(&mut self, error: &str, command_bytes: usize) {
+        if !self.leftover.is_empty() {
+            self.send_failures(&[], error);
+        }
         let (mut replies, mut scratch, input) = (Vec::new(), Vec::new(), &mut self.stream.input);
         while let Ok(Some(length)) = self.parser.scan(input, command_bytes) {
             if resp::translate(&input[..length], &mut scratch).is_some() {
@@ -161,6 +196,10 @@ impl Connection {
     /// Takes the commands that have arrived, as far as they make one unit. If the front can answer
     /// them all, it does, and the draft stays empty.
     pub fn take_commands(&mut self, draft: &mut Draft) {
+        if !self.leftover.is_empty() {
+            self.is_busy = true;
+            return self.leftover.resume(draft);
+        }
         let (mut malformed, input) = (None, &mut self.stream.input);
         draft.commands.reserve(input.len().min(draft.limits.unit_bytes));
         while !draft.is_full() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use recipe_core::store::{Store, Value};
-use recipe_core::{Access, Command, Service};
+use recipe_core::{Access, Command, Internal, Service};
 
 use super::ConnectionId;
 use super::bulletin::Bulletin;
@@ -11,7 +11,7 @@ use crate::Limits;
 use crate::capacity::KEY_OVERHEAD_BYTES;
 use crate::front::Unit;
 use crate::limits::MAX_READ_BYTES;
-use crate::state::{State, bytes_read};
+use crate::state::{Holder, State, bytes_read};
 
 /// The most commands in one unit.
 pub(super) const UNIT_COMMANDS: usize = 4096;
@@ -29,6 +29,8 @@ pub(super) struct Draft<'a> {
     pub commands: Vec<u8>,
     pub accesses: Vec<Access>,
     pub forecast: Forecast<'a>,
+    /// Its commands were part of an earlier unit.
+    pub is_resumed: bool,
 }
 
 impl<'a> Draft<'a> {
@@ -49,23 +51,39 @@ impl<'a> Draft<'a> {
             read_bytes: 0,
             new_keys: 0,
         };
-        Draft { service, store, is_store_full, limits, bulletin, commands, accesses, forecast }
+        Draft {
+            service,
+            store,
+            is_store_full,
+            limits,
+            bulletin,
+            commands,
+            accesses,
+            forecast,
+            is_resumed: false,
+        }
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
         self.commands.len() >= self.limits.unit_bytes
             || self.accesses.len() >= UNIT_COMMANDS
-            || self.forecast.read_bytes >= (self.limits.output_bytes / 16).max(1)
+            || self.forecast.read_bytes >= self.limits.step_reply_bytes()
     }
 
     /// `None` if no command has joined it.
-    pub fn finish(self, connection: ConnectionId, deadline: Duration) -> Option<Unit> {
+    pub fn finish(
+        self,
+        connection: ConnectionId,
+        holder: Holder,
+        deadline: Duration,
+    ) -> Option<Unit> {
         let Draft { commands, accesses, forecast, .. } = self;
         // A command that would read more is refused.
         let reply_bytes = forecast.read_bytes.min(MAX_READ_BYTES);
         let index_bytes = forecast.new_keys * KEY_OVERHEAD_BYTES;
-        let unit = Unit { connection, commands, accesses, deadline, reply_bytes, index_bytes };
+        let unit =
+            Unit { connection, holder, commands, accesses, deadline, reply_bytes, index_bytes };
         Some(unit).filter(|unit| !unit.accesses.is_empty())
     }
 }
@@ -125,6 +143,22 @@ impl Forecast<'_> {
     #[inline(never)]
     fn ask_service(&self, command: Command) -> usize {
         self.service.bytes_read(&mut std::iter::once(command), &|key| self.size_of(key))
+    }
+
+    /// Takes every value to be at least this long.
+    pub fn expect_values_of(&mut self, bytes: usize) {
+        (self.longest, self.longest_write) = (self.longest.max(bytes), bytes);
+        self.read_bytes = bytes;
+    }
+
+    /// Adds a command in the form that it has in a unit.
+    pub fn add_resumed(&mut self, command: Command, access: Access) {
+        match Internal::read(command) {
+            None => self.add(command, access),
+            Some(Internal::Labelled { command, .. }) => self.add_resumed(command, access),
+            Some(Internal::Transaction { commands, .. }) => self.add_transaction(commands, access),
+            Some(_) => {}
+        }
     }
 
     pub fn add_transaction(&mut self, commands: &[u8], access: Access) {

@@ -16,6 +16,8 @@ pub(super) struct Profile {
     id: u64,
     name: Vec<u8>,
     pub speaks_resp3: bool,
+    /// Its last `SELECT` was refused. The commands behind that were meant for another database.
+    pub has_no_database: bool,
 }
 
 /// An error is the text of the reply. Nothing has then been written or changed.
@@ -44,7 +46,7 @@ fn arguments_of<'a, const N: usize>(
 
 impl Profile {
     pub fn new(id: u64) -> Self {
-        Profile { id, name: Vec::new(), speaks_resp3: false }
+        Profile { id, name: Vec::new(), speaks_resp3: false, has_no_database: false }
     }
 
     /// Answers at the end of `out`.
@@ -64,11 +66,14 @@ impl Profile {
             Errand::Info => Reply::new(out).bytes(info(command).as_bytes()),
             Errand::Echo => Reply::new(out).bytes(first),
             Errand::Quit => Reply::new(out).status("OK"),
-            Errand::Select => match integer(first) {
-                Some(0) => Reply::new(out).status("OK"),
-                Some(_) => Reply::new(out).error("ERR DB index is out of range"),
-                None => Reply::new(out).error(NOT_AN_INTEGER),
-            },
+            Errand::Select => {
+                self.has_no_database = integer(first) != Some(0);
+                match integer(first) {
+                    Some(0) => Reply::new(out).status("OK"),
+                    Some(_) => Reply::new(out).error("ERR DB index is out of range"),
+                    None => Reply::new(out).error(NOT_AN_INTEGER),
+                }
+            }
         }
         outcome.unwrap_or_else(|text| Reply::new(out).error(&text));
     }

@@ -11,6 +11,7 @@ mod evidence;
 #[cfg(feature = "fuzzing")]
 pub(crate) mod fuzzing;
 mod inline;
+mod leftover;
 mod numbering;
 mod pace;
 mod pool;
@@ -38,11 +39,11 @@ pub use self::pool::{ConnectionId, Flow};
 use self::roster::Roster;
 use self::tally::Tally;
 use self::tls::{HostDate, Identity};
-pub(crate) use self::unit::{Unit, take_batch};
+pub(crate) use self::unit::{Shortfall, Unit, take_batch};
 use crate::links::Links;
 use crate::secrets::Secrets;
 use crate::state::State;
-use crate::{Capacity, Failure, Limits};
+use crate::{Failure, Limits};
 
 const SHUTTING_DOWN: &str = "TRYAGAIN this seat is shutting down; use another";
 
@@ -59,8 +60,7 @@ pub(crate) struct Front {
     followed: u64,
     /// The replica is shutting down, and takes no further command.
     is_draining: bool,
-    /// What the cluster can store.
-    pub capacity: Capacity,
+
     pub pool: Pool,
     pub tally: Tally,
 }
@@ -83,7 +83,7 @@ impl Front {
             entrusted: None,
             followed: 0,
             is_draining: false,
-            capacity: limits.capacity,
+
             pool: Pool::new(limits),
             tally: Tally::default(),
         }
@@ -158,27 +158,32 @@ impl Front {
         }
     }
 
-    pub fn next_unit(&mut self, state: &State) -> Option<Unit> {
+    pub fn next_unit(&mut self, state: &State, is_store_full: bool) -> Option<Unit> {
         while let Some(turn) = self.pool.next_turn() {
             let (id, limits) = (turn.id, &self.limits);
             if self.is_draining {
                 self.pool.change(id, |it| it.fail_the_rest(SHUTTING_DOWN, limits.command_bytes));
                 continue;
             }
-            let is_store_full = self.capacity.is_filled_by(&state.store);
+
             let mut draft = Draft::new(state, is_store_full, limits, &self.bulletin);
-            self.pool.change(id, |connection| connection.take_commands(&mut draft));
-            if let Some(unit) = draft.finish(id, turn.since + limits.request_timeout) {
-                self.pool.charge(turn, &unit, self.tally.take(&unit.accesses));
+            let holder = self.pool.change(id, |connection| {
+                connection.take_commands(&mut draft);
+                connection.holder()
+            });
+            let (is_resumed, deadline) = (draft.is_resumed, turn.since + limits.request_timeout);
+            if let Some(unit) = holder.and_then(|holder| draft.finish(id, holder, deadline)) {
+                let uncounted = if is_resumed { &[][..] } else { &unit.accesses };
+                self.pool.charge(turn, &unit, self.tally.take(uncounted));
                 return Some(unit);
             }
         }
         None
     }
 
-    pub fn answer(&mut self, id: ConnectionId, replies: &[u8]) {
-        self.tally.answer(self.pool.settle(id));
-        self.pool.change(id, |connection| connection.answer(replies));
+    pub fn answer(&mut self, unit: &Unit, replies: &[u8], shortfall: Option<Shortfall>) {
+        self.tally.answer(self.pool.settle(unit.connection));
+        self.pool.change(unit.connection, |it| it.answer(unit, replies, shortfall));
     }
 
     pub fn answer_and_close(&mut self, id: ConnectionId, replies: &[u8]) {

@@ -75,6 +75,17 @@ impl OwnReplies {
         &mut self.bytes
     }
 
+    /// Keeps those that come before the first `unit_replies`, and returns the others, to go with the rest.
+    pub fn split_off(&mut self, unit_replies: usize) -> OwnReplies {
+        let mut places =
+            self.places.split_off(self.places.partition_point(|it| it.0 < unit_replies));
+        let offset = places.first().map_or(self.bytes.len(), |&(_, start)| start);
+        places.iter_mut().for_each(|(before, start)| {
+            (*before, *start) = (*before - unit_replies, *start - offset)
+        });
+        OwnReplies { bytes: self.bytes.split_off(offset), places }
+    }
+
     /// These and the unit's replies, in the order of their commands. If the unit `has_failed`, so
     /// have those of these that come behind its first failure. A transaction that may yet commit
     /// keeps its `QUEUED`s, since an error there would say that the write has no effect.

@@ -12,6 +12,8 @@ pub(super) struct Transaction {
     pub is_open: bool,
     commands: Vec<u8>,
     writes: bool,
+    /// Of its commands and of those that watch its keys.
+    pub words: usize,
     /// One of its commands may add to the store.
     pub may_grow: bool,
     /// A command or a `WATCH` that belongs to it was refused, so it must not run.

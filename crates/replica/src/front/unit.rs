@@ -3,18 +3,23 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use recipe_core::{Access, Command, Register, Service};
+use recipe_core::{Access, Command, Internal, Register, Reply, Service};
 
 use super::ConnectionId;
+use super::classify::{STORE_IS_FULL, may_grow};
 use crate::Limits;
+use crate::state::Holder;
 
 /// Commands or replies of up to this length do not queue behind larger ones for memory.
 pub(super) const MODEST_BYTES: usize = 32 << 10;
 
 pub(crate) struct Unit {
     pub connection: ConnectionId,
+    /// Its client.
+    pub holder: Holder,
     pub commands: Vec<u8>,
     pub accesses: Vec<Access>,
+    /// By the stall clock.
     pub deadline: Duration,
     /// About how much it reads from the store.
     pub reply_bytes: usize,
@@ -22,10 +27,49 @@ pub(crate) struct Unit {
     pub index_bytes: usize,
 }
 
+/// Only a unit's first commands have run.
+#[derive(Clone, Copy)]
+pub(crate) struct Shortfall {
+    /// How many.
+    pub done: usize,
+    /// How much the next would have read, if that is known.
+    pub value_bytes: usize,
+}
+
 impl Unit {
     /// Roughly the memory that it takes.
     pub fn weight(&self) -> usize {
         self.commands.len() + 64
+    }
+
+    /// How long its replies may get before they count as longer than foreseen.
+    pub fn foreseen_bytes(&self) -> usize {
+        const BYTES_PER_SHORT_REPLY: usize = 128;
+        self.reply_bytes + MODEST_BYTES + BYTES_PER_SHORT_REPLY * self.accesses.len()
+    }
+
+    /// At most how much it adds to the store.
+    pub fn growth_bytes(&self) -> usize {
+        self.commands.len() + self.index_bytes
+    }
+
+    /// Answers the commands that may add to the store with `OOM`, in place of running them.
+    pub fn refuse_growth(&mut self, service: &dyn Service) {
+        let grows = |(command, access)| access == Access::Write && adds_to_store(command, service);
+        if !self.iter().any(grows) {
+            return;
+        }
+        let commands = std::mem::take(&mut self.commands);
+        for (command, access) in Command::all_in(&commands).zip(&mut self.accesses) {
+            if *access == Access::Write && adds_to_store(command, service) {
+                let mut reply = Vec::new();
+                Reply::new(&mut reply).error(STORE_IS_FULL);
+                Internal::Answered(&reply).append_to(&mut self.commands);
+                *access = Access::None;
+            } else {
+                command.append_to(&mut self.commands);
+            }
+        }
     }
 
     pub fn has_modest_replies(&self) -> bool {
@@ -55,12 +99,23 @@ impl Unit {
     }
 }
 
+fn adds_to_store(command: Command, service: &dyn Service) -> bool {
+    match Internal::read(command) {
+        None => may_grow(command, service.access(command), service),
+        Some(Internal::Labelled { command, .. }) => adds_to_store(command, service),
+        Some(Internal::Transaction { commands, .. }) => {
+            Command::all_in(commands).any(|command| adds_to_store(command, service))
+        }
+        Some(_) => false,
+    }
+}
+
 /// Takes the oldest units, as far as they make one batch.
 pub(crate) fn take_batch(waiting: &mut VecDeque<Unit>, limits: &Limits) -> Vec<Unit> {
-    let mut bytes = 0;
+    let (mut bytes, mut reply_bytes) = (0, 0);
     let fitting = waiting.iter().take_while(|unit| {
-        let fits = bytes < limits.message_bytes;
-        bytes += unit.commands.len();
+        let fits = bytes < limits.message_bytes && reply_bytes < limits.step_reply_bytes();
+        (bytes, reply_bytes) = (bytes + unit.commands.len(), reply_bytes + unit.reply_bytes);
         fits
     });
     waiting.drain(..fitting.count()).collect()

@@ -18,7 +18,9 @@ use super::ration::Rations;
 use crate::{Limits, wire};
 
 const REPEAT_HELLO: Duration = Duration::from_millis(100);
-const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
+/// Long enough for a far peer whose link is full. A hello is repeated meanwhile, so a peer that was
+/// down is found no later for it.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(12);
 /// A hello costs a signature check, so each route gets only so many looked at per tick. That way a
 /// flood takes nothing from the others.
 const HELLOS_PER_ROUTE: u32 = 4;

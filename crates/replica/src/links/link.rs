@@ -12,6 +12,7 @@ use recipe_core::{Entropy, ViewId};
 use serde::{Deserialize, Serialize};
 
 use super::lane::{Ack, Lane, Outbox};
+use super::round_trip::{RoundTrip, Timestamps};
 use crate::Limits;
 use crate::wire::{self, Control};
 
@@ -76,12 +77,40 @@ impl Half {
             route,
             was_dialled: self.was_dialled,
             heard_at: now,
+            now,
+            round_trip: RoundTrip::default(),
             control: (control, Receiver::new(control_key, Delivery::Latest)),
             protocol: lane(protocol, protocol_key, limits.window_bytes),
             // A small window keeps a state transfer from queueing ahead of the other lanes.
             bulk: lane(bulk, bulk_key, limits.window_bytes / 4),
             bulk_outbox: Outbox::default(),
             frames: Frames::new(),
+        }
+    }
+}
+
+/// What has passed on a reliable lane since its link was made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub received_bytes: u64,
+    /// The bytes that have got through, either way, while the link was what their messages waited for.
+    pub carried_bytes: u64,
+    /// A whole message waits to be taken.
+    pub has_message: bool,
+    /// At least part of one does.
+    pub has_input: bool,
+    /// The next message is a large one.
+    pub is_within_large_message: bool,
+}
+
+impl Traffic {
+    fn of(lane: &Lane) -> Self {
+        Traffic {
+            received_bytes: lane.received_bytes,
+            carried_bytes: lane.carried_bytes,
+            has_message: lane.has_message(),
+            has_input: lane.has_input(),
+            is_within_large_message: lane.is_within_large_message(),
         }
     }
 }
@@ -96,6 +125,9 @@ pub(crate) struct Link {
     pub incarnation: Incarnation,
     pub service_versions: RangeInclusive<u32>,
     pub heard_at: Duration,
+    /// The time of the last tick.
+    now: Duration,
+    round_trip: RoundTrip,
     route: Route,
     was_dialled: bool,
     control: (Sender, Receiver),
@@ -107,7 +139,25 @@ pub(crate) struct Link {
 
 impl Link {
     fn send_packet(&mut self, packet: &Packet<&Control>) {
-        self.frames.push_back((self.route, self.control.0.shield(&wire::encode(packet)).into()));
+        let payload = wire::encode(&(self.round_trip.timestamps(self.now), packet));
+        self.frames.push_back((self.route, self.control.0.shield(&payload).into()));
+    }
+
+    pub(super) fn set_time(&mut self, now: Duration) {
+        self.now = now;
+    }
+
+    /// The longest that a round trip has lately taken. It is zero on a fast network.
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip.get()
+    }
+
+    pub fn protocol_traffic(&self) -> Traffic {
+        Traffic::of(&self.protocol)
+    }
+
+    pub fn bulk_traffic(&self) -> Traffic {
+        Traffic::of(&self.bulk)
     }
 
     pub fn send(&mut self, message: &Control) {
@@ -124,10 +174,6 @@ impl Link {
 
     pub fn bulk_backlog_bytes(&self) -> usize {
         self.bulk_outbox.bytes()
-    }
-
-    pub fn bulk_received_bytes(&self) -> u64 {
-        self.bulk.received_bytes
     }
 
     pub fn next_protocol(&mut self) -> Option<BytesMut> {
@@ -159,14 +205,17 @@ impl Link {
         if self.was_dialled {
             self.route = route;
         }
-        Ok(match payload.as_deref().and_then(wire::decode) {
-            Some(Packet::Control(message)) => Some(message),
-            Some(Packet::Acks { protocol, bulk }) => {
+        let packet: Option<(Timestamps, _)> = payload.as_deref().and_then(wire::decode);
+        let Some((timestamps, packet)) = packet else { return Ok(None) };
+        self.round_trip.handle(timestamps, now);
+        (self.protocol.round_trip, self.bulk.round_trip) = (self.round_trip(), self.round_trip());
+        Ok(match packet {
+            Packet::Control(message) => Some(message),
+            Packet::Acks { protocol, bulk } => {
                 self.protocol.handle_ack(protocol, now);
                 self.bulk.handle_ack(bulk, now);
                 None
             }
-            None => None,
         })
     }
 

@@ -9,6 +9,7 @@ mod link;
 mod pieces;
 mod ration;
 mod refusals;
+mod round_trip;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,7 @@ use recipe_core::{Entropy, Seat, ViewId};
 
 use self::greeting::{Greeter, Greeting, Meeting, Terms};
 pub(crate) use self::lane::Outbox;
-pub(crate) use self::link::Link;
+pub(crate) use self::link::{Link, Traffic};
 use self::pieces::Pieces;
 use self::refusals::LoggedRefusals;
 pub(crate) use crate::wire::Edition;
@@ -238,10 +239,17 @@ impl Links {
         Some(peer)
     }
 
+    /// Call it first at each tick, so that nothing is sent with the time of the one before.
+    pub fn set_time(&mut self, now: Duration) {
+        self.all().for_each(|link| link.set_time(now));
+    }
+
     pub fn tick(&mut self, now: Duration, date: Duration, counters: &mut Counters) {
         self.greeter.admission.set_date(date.as_secs());
-        self.links
-            .retain(|link| link.peer != Party::Owner || now - link.heard_at < FORGET_OWNER_AFTER);
+        self.links.retain(|link| {
+            link.peer != Party::Owner
+                || now - link.heard_at < FORGET_OWNER_AFTER + 3 * link.round_trip()
+        });
         self.shed_frames();
         self.greeter.tick(now);
         let me = self.admission().party();

@@ -40,7 +40,7 @@ impl Member {
             Want::Records { after, .. } => self.gather(goal, after, image),
         });
         match adopted {
-            Ok(()) => self.requests.apply(&mut self.state, &mut env.front)?,
+            Ok(()) => _ = self.requests.apply(&mut self.state, &mut env.front)?,
             Err(ImportError::Store(error)) => return Err(error.into()),
             Err(ImportError::Misfit) => {
                 self.views.note_failed_source(goal.source);

@@ -3,8 +3,10 @@
 
 mod catch_up;
 mod handover;
+mod readiness;
 mod reporting;
 mod steering;
+mod timing;
 
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use recipe_attestation::Party;
 use recipe_core::{Position, ProtocolKind, Seat};
 
 use self::handover::Handover;
+use self::timing::Timing;
 use crate::capacity::Capacities;
 use crate::journal::Journal;
 use crate::links::Peer;
@@ -39,6 +42,9 @@ pub(crate) struct Member {
     session: Option<Session>,
     scrub: Scrub,
     capacities: Capacities,
+    timing: Timing,
+    /// When requests last had a way to the protocol.
+    could_serve_at: Option<Duration>,
     has_voted: bool,
     is_leaving: bool,
     /// Something happened that may concern the views.
@@ -63,17 +69,21 @@ impl Member {
         env: &mut Surroundings,
     ) -> Self {
         steering::adopt_announced(&state.latest_regime(), env);
+        let mut views = Views::new(seat, protocol, &env.links, env.limits.suspect_after, env.now);
+        views.set_stall_time(&env.stall_clock);
         Member {
             seat,
             protocol,
             state,
             journal,
-            views: Views::new(seat, protocol, &env.links, env.limits.suspect_after, env.now),
+            views,
             transfer: Transfer::default(),
             requests: Requests::new(env.limits, protocol),
             session: None,
             scrub: Scrub::default(),
             capacities: Capacities::default(),
+            timing: Timing::default(),
+            could_serve_at: None,
             has_voted: false,
             is_leaving: false,
             must_steer: true,
@@ -110,15 +120,17 @@ impl Member {
 
     pub fn tick(&mut self, env: &mut Surroundings) -> Result<(), Failure> {
         self.views.set_time(env.now);
-        self.requests.tick(env.now, &mut env.front);
+        self.keep_time(env);
+        self.views.set_stall_time(&env.stall_clock);
+
+        self.requests.tick(env.stall_clock.now(), &mut env.front);
+        self.note_readiness(env);
         if let Some(session) = &mut self.session {
-            session.tick(&mut self.requests, &mut self.state, env)?;
+            session.tick(self.timing.delays, &mut self.requests, &mut self.state, env)?;
         }
         self.must_steer = true;
         self.state.sweep();
-        let seats = env.links.charter().seats;
-        env.front.capacity = self.capacities.of_quorum(env.limits.capacity, seats, env.now);
-        if env.front.capacity.is_splintered(&self.state.store) {
+        if self.capacities.of_quorum.is_some_and(|it| it.is_splintered(&self.state.store)) {
             self.state.store.join_gaps(JOINED_PER_TICK);
         }
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
@@ -130,6 +142,7 @@ impl Member {
             .as_mut()
             .is_some_and(|journal| journal.handle(reply, &mut self.state.log, &mut env.counters))
         {
+            self.timing.syncs.note_synced(env.now);
             self.note_synced();
         }
     }
@@ -143,6 +156,9 @@ impl Member {
     fn persist(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
         if let Some(journal) = &mut self.journal {
             journal.step(&mut self.state, &mut env.counters)?;
+            // A checkpoint of the whole store takes as long as it takes, and is no sync.
+            let is_waiting = !self.state.log.is_all_synced() && !journal.is_blocked();
+            self.timing.syncs.note_waiting(is_waiting, env.now);
         } else if env.sync_in_memory(&mut self.state.log) {
             self.note_synced();
             return Ok(true);
@@ -180,11 +196,9 @@ impl Member {
             (Party::Seat(seat), Control::GrantLease { view, round, grant }, Some(session)) => {
                 return session.handle_grant(seat, view, round, grant);
             }
-            (Party::Seat(seat), Control::Capacity(capacity), _) => {
-                return self.capacities.hear(seat, Some(capacity), env.now);
-            }
+
             (Party::Seat(seat), Control::Report(_, report), _) => {
-                self.capacities.hear(seat, None, env.now);
+                self.capacities.hear(seat, report.vitals.capacity, env.now);
                 self.views.handle_report(seat, from.incarnation, *report)
             }
             (Party::Seat(seat), Control::Starting { .. }, _) => {
@@ -233,6 +247,7 @@ impl Member {
 
     /// Returns whether it could do more without further input.
     pub fn step(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
+        self.requests.begin_step();
         if std::mem::take(&mut self.owes_apply) {
             return self.apply(env).map(|_| true);
         }
@@ -241,13 +256,16 @@ impl Member {
         }
         if std::mem::take(&mut self.must_steer) {
             self.steer(env)?;
+            // The charter's seats may not all be running yet.
+            let seats = self.views.view().map_or(env.links.charter().seats, |view| view.seats);
+            self.capacities.review(env.limits.capacity, seats, env.now);
             self.fetch(env);
             self.trim(env);
             self.report(env);
         }
         env.front.follow(&env.links);
         env.front.advertise(self.session.is_some(), self.coordinator());
-        self.requests.collect(&mut env.front, &self.state)?;
+        self.requests.collect(self.capacities.of_quorum, &mut env.front, &self.state)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();
         match &mut self.session {
@@ -269,13 +287,17 @@ impl Member {
         Ok(self.transfer.serve(env)? || has_more || self.must_steer || env.front.pool.has_work())
     }
 
-    /// Returns whether answered batches have made room for waiting ones.
+    /// Returns whether more is left to apply or answer, or answered batches have made room for waiting ones.
     fn apply(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
         let applied = self.state.applied;
-        self.requests.apply(&mut self.state, &mut env.front)?;
+        // Registers have been cut into steps as they settled.
+        let has_more = match self.session.is_some() && !self.protocol.registers() {
+            true => self.requests.apply_step(&mut self.state, &mut env.front)?,
+            false => self.requests.apply(&mut self.state, &mut env.front)?,
+        };
         // Peers judge by our reports how much log to keep for us.
         let reported = self.reported.0.progress.applied.index;
         self.must_steer |= self.state.applied != applied && self.is_far_past(reported, env);
-        Ok(self.state.applied != applied && self.requests.has_waiting())
+        Ok(has_more || self.state.applied != applied && self.requests.has_waiting())
     }
 }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::Member;
+use crate::TICK;
 use crate::session::Session;
+use crate::state::History;
 use crate::surroundings::Surroundings;
-use crate::views::{Condition, View};
+use crate::views::{Condition, Report, View};
 use crate::wire::Control;
-use crate::{Capacity, TICK};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(200);
 /// Under load a replica that is catching up is level only now and then.
@@ -23,7 +24,7 @@ impl Member {
         if self.is_leaving {
             self.ready_until = Duration::ZERO;
         } else if self.session.is_none() && is_durable && self.views.is_level(self.state.applied) {
-            self.ready_until = env.now + READY_FOR;
+            self.ready_until = env.now + env.stall_clock.stretch(READY_FOR);
         }
         let opening = self.views.view().filter(|view| log.end().view == view.id).map(View::opening);
         let broken = self.session.as_ref().map(Session::broken).unwrap_or_default();
@@ -31,7 +32,7 @@ impl Member {
             // A host can break the way to itself at will, so that is charged to its seat.
             Some(session) => {
                 broken.iter().any(|seat| self.views.may_be_heeded(seat))
-                    || self.requests.is_stalled(env.now)
+                    || self.requests.is_stalled(env.stall_clock.now())
                     || session.has_stuck_records(log, env)
             }
             None if self.views.is_active() => {
@@ -45,7 +46,7 @@ impl Member {
             None => {
                 self.is_kept_out(env)
                     && !self.protocol.registers()
-                    && self.requests.is_stalled(env.now)
+                    && self.requests.is_stalled(env.stall_clock.now())
             }
         };
         self.has_voted |= opening.is_some() && self.views.voter().is_some();
@@ -58,7 +59,11 @@ impl Member {
             is_running: self.session.is_some(),
             complains,
             broken,
-            slow: self.session.as_ref().map(|it| it.slow(&env.limits)).unwrap_or_default(),
+            slow: self
+                .session
+                .as_ref()
+                .map(|it| it.slow(self.timing.delays, &env.limits))
+                .unwrap_or_default(),
             coordinator: self.coordinator(),
             damage: self.damage(),
             has_voted: self.has_voted,
@@ -91,13 +96,21 @@ impl Member {
         let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };
         if std::mem::take(&mut self.is_report_owed) || is_news || env.now - *at >= interval {
             self.reported = (report.clone(), env.now);
-            // First, or the report would count for a seat without a limit.
-            if env.limits.capacity != Capacity::UNLIMITED {
-                env.links.all().for_each(|link| link.send(&Control::Capacity(env.limits.capacity)));
-            }
-            let message = Control::Report(env.links.edition(), Box::new(report.clone()));
+            let history = self.history();
+            let report = Report { vitals: self.vitals(env), history, ..report.clone() };
+            let message = Control::Report(env.links.edition(), Box::new(report));
             env.links.all().for_each(|link| link.send(&message));
         }
+    }
+
+    /// While it serves, the writes that it knows to be acknowledged. Otherwise those that its log holds.
+    fn history(&self) -> History {
+        let marks = match (self.views.own().condition.is_running, self.protocol.registers()) {
+            (true, true) => self.requests.acknowledged(self.seat),
+            (true, false) => self.state.clients.marks(),
+            (false, has_registers) => self.state.marks_at_end(has_registers),
+        };
+        History { ancestors: self.state.latest_ancestors(), marks }
     }
 
     /// Has the next step report, so that a new link never starts with news older than itself.

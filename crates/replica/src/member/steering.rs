@@ -17,7 +17,7 @@ impl Member {
     pub(super) fn leave_view(&mut self, env: &mut Surroundings) {
         let client =
             self.views.voter().map(|voter| ClientId { seat: self.seat, admitted: voter.admitted });
-        self.requests.enter_view(client, &mut env.front);
+        self.requests.enter_view(client, env.stall_clock.now(), &mut env.front);
         self.requests.start_over();
         (self.session, self.target, self.handover, env.promise) = Default::default();
     }
@@ -29,7 +29,13 @@ impl Member {
             self.open_view(env)?;
             let condition = self.condition(env);
             let is_bound = env.promise_and_time().is_some_and(|(it, now)| it.binds(now));
-            let need = self.views.update(condition, self.state.applied, &self.state.log, is_bound);
+            let mut need =
+                self.views.update(condition, self.state.applied, &self.state.log, is_bound);
+            if self.views.leave_if_superseded() {
+                tracing::warn!("stopped serving, since the owner has begun a later generation");
+                self.leave_view(env);
+                need = None;
+            }
             if self.views.is_stopped() {
                 self.session = None;
             }
@@ -102,7 +108,7 @@ impl Member {
             self.transfer.cancel();
             self.session =
                 Some(Session::start(self.protocol, &view, self.seat, &mut self.state, env));
-            self.requests.resume(&mut env.front);
+            self.requests.resume(&self.state, &mut env.front);
         }
         Ok(())
     }

@@ -107,7 +107,7 @@ impl Steward {
         let (source, _) = progress().max_by_key(|(_, progress)| progress.applied)?;
         let (link, id) = (self.links.seat(source)?, u64::from_le_bytes(self.entropy.bytes()));
         link.send_bulk(&Bulk::Copy { id, index, position });
-        let received = (link.bulk_received_bytes(), self.now);
+        let received = (link.bulk_traffic().received_bytes, self.now);
         Some(Request { id, source: link.peer, link: link.id, least, received })
     }
 
@@ -131,7 +131,8 @@ impl Steward {
         }
         let Request { id: ours, source, link, ref mut received, .. } = backup.request;
         let link = self.links.find(source, link).ok_or(BackupError::Interrupted(source))?;
-        if time_unchanged(received, link.bulk_received_bytes(), self.now) >= SILENCE_TIMEOUT {
+        if time_unchanged(received, link.bulk_traffic().received_bytes, self.now) >= SILENCE_TIMEOUT
+        {
             return Err(BackupError::Interrupted(source));
         }
         let mut is_last = false;

@@ -9,12 +9,14 @@ use recipe_core::{Seat, Seats, ViewId};
 
 use super::Steward;
 use super::roll::Heard;
-use super::verdict::{Refusal, judge};
+use super::verdict::{Refusal, check_descent, check_writes, judge};
 use crate::clock::LONGEST_TICK;
+use crate::stall_clock::time_for;
 use crate::views::{Gathering, Halt, Report, View, Voter};
 use crate::wire::{self, Control};
 
-/// How long a cluster with a majority of voters is left to mend itself.
+/// How long a cluster with a majority of voters is left to mend itself. A cold start throws away the work
+/// of the one before, so each in a row gets twice as long.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// How long another run of the owner's gets to finish its cold start.
 const YIELD_FOR: Duration = Duration::from_secs(2);
@@ -131,17 +133,17 @@ impl Steward {
         if let Some((view, serving)) =
             self.roll.serving().filter(|_| !has_stranded || !missing.is_empty())
         {
-            let applied = serving
-                .iter()
-                .filter_map(|seat| self.roll.get(seat))
-                .map(|heard| heard.report.progress.applied);
-            self.record.seen = self.record.seen.max(applied.max());
+            let (generation, absent) = (view.id.generation, view.seats - serving);
+            if let Err(refusal) = self.follow(generation, serving) {
+                return Progress::Refused(refusal);
+            }
             self.record.served_under = Some(self.links.charter().owner);
-            self.hopeful_at = self.now;
-            return Progress::Serving { absent: view.seats - serving };
+            (self.hopeful_at, self.attempts) = (self.now, 0);
+            return Progress::Serving { absent };
         }
         let may_mend = is_begun || self.roll.has_majority_of_voters() && !has_stranded;
-        if may_mend && self.now - self.hopeful_at < PATIENCE {
+        let patience = PATIENCE * (1 << self.attempts.saturating_sub(1).min(6));
+        if may_mend && self.now - self.hopeful_at < patience {
             return Progress::Starting;
         }
         if !missing.is_empty() || !self.may_start {
@@ -164,7 +166,32 @@ impl Steward {
         self.record.generation = (known + 1).max(self.unix.as_millis() as u64);
         let incarnations = self.counted().map(|(seat, heard)| (seat, heard.incarnation)).collect();
         let generation = self.record.generation;
+        self.attempts += 1;
         self.enter(Phase::Halting { generation, incarnations, halted_at: None, handover: None })
+    }
+
+    /// Records what these seats have acknowledged, unless their generation should not be serving.
+    fn follow(&mut self, generation: u64, serving: Seats) -> Result<(), Refusal> {
+        let reports = || serving.iter().filter_map(|seat| Some(&self.roll.get(seat)?.report));
+        let seen = self.record.seen;
+        reports().try_for_each(|report| check_descent(report, seen))?;
+        let seen_generation = seen.map_or(0, |seen| seen.view.generation);
+        // What a superseded generation acknowledges is recorded too, so that no later start loses it
+        // without a refusal.
+        if generation >= seen_generation {
+            self.record.seen = seen.max(reports().map(|it| it.progress.applied).max());
+            reports().for_each(|report| self.record.marks.merge(report.history.marks));
+        }
+        let latest = self.record.begun.max(seen_generation).max(self.roll.latest_generation());
+        match generation < latest {
+            true => Err(Refusal::Superseded { serving: generation, seats: serving, latest }),
+            false => Ok(()),
+        }
+    }
+
+    /// Bytes that move between the seats are a cold start's progress.
+    pub(super) fn note_carried(&mut self, bytes: u64) {
+        self.hopeful_at = self.now.min(self.hopeful_at.saturating_add(time_for(bytes)));
     }
 
     fn verdict(&self, counts: impl Fn(&Report) -> bool) -> Result<Seat, Refusal> {
@@ -206,9 +233,17 @@ impl Steward {
         let attempt = 1 << 55 | generation << 4 | u64::from(source.number());
         let stopped = halted.iter().map(|(&seat, heard)| (seat, heard.incarnation, &heard.report));
         let gathering = Gathering::after(halted[&source].report.progress.end, stopped, attempt);
+        if gathering.is_none()
+            && let Err(refusal) = check_writes(&halted[&source].report, &self.record.marks)
+        {
+            return Progress::Refused(refusal);
+        }
         let view = self.first_view(generation, source, &halted);
         match self.may_begin(gathering.map(|gathering| (source, gathering))) {
-            true => self.enter(Phase::Beginning(view)),
+            true => {
+                self.record.begun = generation;
+                self.enter(Phase::Beginning(view))
+            }
             false => Progress::Starting,
         }
     }

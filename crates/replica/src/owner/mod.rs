@@ -34,6 +34,7 @@ pub use self::steward::{OwnerSetup, Steward};
 pub use self::terms::TermsChange;
 pub use self::verdict::Refusal;
 pub use crate::certificates::CertificateKeys;
+use crate::state::Marks;
 
 /// What the owner remembers of the cluster, to notice when all its disks are rolled back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,4 +48,8 @@ pub struct OwnerRecord {
     /// The owner's key under which it last saw the cluster serve. Once that is the present one,
     /// storage secrets from before a rotation are no longer handed out.
     served_under: Option<PublicKey>,
+    /// The latest generation that this owner has told seats to begin.
+    begun: u64,
+    /// How far it has seen each seat's writes acknowledged.
+    marks: Marks,
 }

@@ -45,7 +45,7 @@ impl Mind {
     ) -> Progress {
         Mind { record: steward.record, phase: steward.phase, hopeful_at: steward.hopeful_at } =
             self.clone();
-        (steward.now, steward.roll) = (NOW, Roll::default());
+        (steward.now, steward.roll, steward.attempts) = (NOW, Roll::default(), 0);
         for (seat, incarnation, edition, report) in reports {
             steward.roll.set(seat, Some(Heard { incarnation, edition, report, at: NOW }));
         }

@@ -28,9 +28,13 @@ impl Roll {
         self.0.extend(heard.map(|heard| (seat, heard)));
     }
 
-    /// Forgets the seats that have fallen silent, or that are no longer linked.
-    pub fn expire(&mut self, now: Duration, mut is_linked: impl FnMut(Seat) -> bool) {
-        self.0.retain(|&seat, heard| now - heard.at < SILENT_AFTER && is_linked(seat));
+    /// Forgets the seats that have fallen silent, or that are no longer linked. `round_trip` tells of a
+    /// seat's link.
+    pub fn expire(&mut self, now: Duration, mut round_trip: impl FnMut(Seat) -> Option<Duration>) {
+        self.0.retain(|&seat, heard| {
+            round_trip(seat)
+                .is_some_and(|round_trip| now - heard.at < SILENT_AFTER + 3 * round_trip)
+        });
     }
 
     pub fn get(&self, seat: Seat) -> Option<&Heard> {
@@ -52,6 +56,12 @@ impl Roll {
 
     fn views(&self) -> impl Iterator<Item = &View> {
         self.0.values().filter_map(|heard| heard.report.view.as_ref())
+    }
+
+    /// The latest generation that a seat knows to have begun.
+    pub fn latest_generation(&self) -> u64 {
+        let logs = self.0.values().map(|heard| heard.report.progress.end.view.generation);
+        logs.chain(self.views().map(|view| view.id.generation)).max().unwrap_or(0)
     }
 
     /// The view in which a quorum serves, and the seats that do.

@@ -68,6 +68,8 @@ pub struct Steward {
     progress: Progress,
     /// When the cluster last served, or the phase last changed.
     pub(super) hopeful_at: Duration,
+    /// How many cold starts in a row it has tried since.
+    pub(super) attempts: u32,
     pub(super) repeat_at: Duration,
     pub(super) record: OwnerRecord,
     stored: OwnerRecord,
@@ -112,6 +114,7 @@ impl Steward {
             phase: Phase::Watching,
             progress: Progress::Starting,
             hopeful_at: Duration::ZERO,
+            attempts: 0,
             repeat_at: Duration::ZERO,
             record,
             stored: record,
@@ -127,6 +130,7 @@ impl Steward {
     /// Tells the time. Call it every [`TICK`](Self::TICK).
     pub fn handle_tick(&mut self, clock: Clock) {
         (self.now, self.unix) = (self.timer.advance(clock), clock.unix);
+        self.links.set_time(self.now);
         self.links.tick(self.now, self.unix, &mut self.counters);
     }
 
@@ -140,6 +144,9 @@ impl Steward {
                 if edition > self.links.edition() {
                     self.repeat_at = self.now;
                 }
+                let before =
+                    self.roll.get(seat).map_or(u64::MAX, |it| it.report.vitals.carried_bytes);
+                self.note_carried(report.vitals.carried_bytes.saturating_sub(before));
                 let heard =
                     Heard { incarnation: peer.incarnation, edition, report: *report, at: self.now };
                 self.roll.set(seat, Some(heard));
@@ -170,7 +177,7 @@ impl Steward {
 
     /// Does the work that the inputs call for.
     pub fn step(&mut self) {
-        self.roll.expire(self.now, |seat| self.links.seat(seat).is_some());
+        self.roll.expire(self.now, |seat| self.links.seat(seat).map(|link| link.round_trip()));
         self.progress = self.advance();
         if self.now >= self.repeat_at {
             let order =
@@ -192,7 +199,10 @@ impl Steward {
     pub fn poll_record(&mut self) -> Option<OwnerRecord> {
         // Only the position within a view may wait.
         let gist = |record: OwnerRecord| {
-            (record.seen.map(|seen| seen.view), OwnerRecord { seen: None, ..record })
+            (
+                record.seen.map(|seen| seen.view),
+                OwnerRecord { seen: None, marks: <_>::default(), ..record },
+            )
         };
         let is_due = self.now >= self.store_at || gist(self.record) != gist(self.stored);
         (is_due && self.record != self.stored).then(|| {

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use recipe_attestation::{Durability, Seating};
-use recipe_core::{Position, Seat, quorum};
+use recipe_core::{Position, Seat, Seats, quorum};
 
+use crate::state::Marks;
 use crate::views::Report;
 
 /// Why the owner does not start the cluster. No file has been changed.
@@ -38,6 +39,76 @@ pub enum Refusal {
         /// What the owner's record says.
         seen: Position,
     },
+    /// Every disk lacks a write that the owner has seen acknowledged, though it had not reached the log.
+    #[error(
+        "refusing to start after a rollback: no disk has the last writes that the owner has seen seat {0} acknowledge; put the latest data directories back"
+    )]
+    MissingWrites(Seat),
+    /// The latest generation began from an older state than the one before it went on to reach.
+    #[error(
+        "refusing to go on, since the cluster's history has forked: generation {generation} began from {began}, but {reached} was committed; stop all seats, and keep the data directories of only one side"
+    )]
+    Fork {
+        /// That generation.
+        generation: u64,
+        /// Where it parted from the one before.
+        began: Position,
+        /// What the owner has seen, or another disk holds.
+        reached: Position,
+    },
+    /// A generation serves although a later one has begun.
+    #[error(
+        "generation {serving} still serves at seats {seats}, though generation {latest} has begun: a seat that was left out still runs, or hosts show the owner twins; stop those seats"
+    )]
+    Superseded {
+        /// The generation that serves.
+        serving: u64,
+        /// The seats that serve in it.
+        seats: Seats,
+        /// The one that replaced it.
+        latest: u64,
+    },
+}
+
+/// Checks that the generation of a replica's log began from all these committed positions.
+pub(super) fn check_descent(
+    report: &Report,
+    committed: impl IntoIterator<Item = Position>,
+) -> Result<(), Refusal> {
+    let end = report.progress.end;
+    committed.into_iter().try_for_each(|reached| {
+        match report.history.ancestors.fork_before(end, reached) {
+            Some(began) => Err(Refusal::Fork { generation: end.view.generation, began, reached }),
+            None => Ok(()),
+        }
+    })
+}
+
+/// A disk learns of a commit only with its next write. But one of any quorum's logs was there when the
+/// later generation began, so if they all go beyond its start, they have grown since.
+fn check_other_logs(
+    highest: &Report,
+    seats: Seats,
+    reports: &BTreeMap<Seat, &Report>,
+) -> Result<(), Refusal> {
+    let generation = highest.progress.end.view.generation;
+    let beyond = seats.iter().filter_map(|seat| {
+        let progress = reports.get(&seat)?.progress;
+        let reached = progress.end.max(progress.last_recorded().unwrap_or_default());
+        let began = highest.history.ancestors.end_of(reached.view.generation)?;
+        (reached.view.generation < generation && began < reached).then_some((reached, began))
+    });
+    let mut beyond: Vec<_> = beyond.collect();
+    beyond.sort_unstable();
+    match beyond.into_iter().nth_back(quorum(seats.len()) - 1) {
+        Some((reached, began)) => Err(Refusal::Fork { generation, began, reached }),
+        None => Ok(()),
+    }
+}
+
+/// Checks the highest log of the halted seats, once it ends in any handover that was due.
+pub(super) fn check_writes(source: &Report, seen: &Marks) -> Result<(), Refusal> {
+    source.history.marks.seat_behind(seen).map_or(Ok(()), |seat| Err(Refusal::MissingWrites(seat)))
 }
 
 /// The seat with the highest log. Each of `seatings` may be the one that took the last write, so
@@ -83,6 +154,11 @@ pub(super) fn judge(
         }
     }
     let (source, found) = highest.expect("a quorum has reported");
+    let applied = reports.values().map(|report| report.progress.applied);
+    check_descent(reports[&source], seen.into_iter().chain(applied))?;
+    seatings
+        .iter()
+        .try_for_each(|seating| check_other_logs(reports[&source], seating.seats, reports))?;
     // A slot is decided on the strength of records, before any log holds it durably.
     let is_recorded = |seen: Position| {
         recorded().any(|last| [last.view; 2] == [found.view, seen.view] && last.rank >= seen.rank)

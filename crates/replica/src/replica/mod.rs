@@ -18,6 +18,7 @@ use crate::front::Front;
 use crate::journal::Recovery;
 use crate::links::{Arrival, Links, Peer};
 use crate::member::Member;
+use crate::stall_clock::StallClock;
 use crate::state::service_versions;
 use crate::surroundings::Surroundings;
 use crate::wire::Control;
@@ -126,6 +127,7 @@ impl Replica {
                 links,
                 front,
                 now,
+                stall_clock: StallClock::default(),
                 limits,
                 entropy,
                 counters,
@@ -147,11 +149,14 @@ impl Replica {
         self.attempt(|replica| {
             let env = &mut replica.env;
             env.now = replica.timer.advance(clock);
+            env.links.set_time(env.now);
             let floor = Duration::from_secs(env.links.charter().policy().date_floor);
             env.front.tick(env.now, clock.unix.max(floor), &mut env.entropy)?;
-            if let Some(Stage::Member(member)) = &mut replica.stage {
-                member.tick(env)?;
+            match &mut replica.stage {
+                Some(Stage::Member(member)) => member.tick(env)?,
+                _ => env.stall_clock.advance(env.now, 0),
             }
+            env.front.pool.set_stall_time(env.stall_clock.now());
             replica.forget_former_secrets();
             replica.keep_asking();
             let env = &mut replica.env;
@@ -249,7 +254,7 @@ impl Replica {
                     Some(Stage::Member(member)) => env.front.pool.is_drained() && member.leave(),
                     _ => true,
                 };
-                if is_spared || env.now >= deadline {
+                if is_spared || env.stall_clock.now() >= deadline {
                     return Err(Failure::ShutDown);
                 }
             }
@@ -266,7 +271,8 @@ impl Replica {
     /// replica answers the requests that it has taken, refuses others with `TRYAGAIN`, has its peers
     /// change to a view without it, and stops with [`Failure::ShutDown`].
     pub fn shut_down(&mut self) {
-        let latest = self.env.now + self.env.limits.request_timeout + TIME_TO_HAND_OVER;
+        let latest =
+            self.env.stall_clock.now() + self.env.limits.request_timeout + TIME_TO_HAND_OVER;
         self.shut_down_by.get_or_insert(latest);
         self.env.front.drain();
     }

@@ -6,7 +6,7 @@ use recipe_attestation::Charter;
 
 use super::Replica;
 use crate::member::Member;
-use crate::{Counters, SeatState, Status};
+use crate::{Counters, Hindrance, SeatState, Status};
 
 impl Replica {
     /// Stamps the requests that are taken from now on with `time`, on any clock of the host's.
@@ -37,10 +37,15 @@ impl Replica {
         let view = member.and_then(|member| member.views.own().view_id()).unwrap_or_default();
         let state = member.map_or(SeatState::Waiting, Member::seat_state);
         let applied = member.map_or(0, |member| member.state.applied.index);
+        let vitals = member.map(|member| member.vitals(&self.env)).unwrap_or_default();
         let tally = &self.env.front.tally;
         Status {
             seat: self.seat,
             state,
+            hindrance: member.map_or(Some(Hindrance::NoMajority), |it| it.hindrance(&self.env)),
+            hears: member.map(|member| member.views.own().hears).unwrap_or_default(),
+            round_trip_ms: vitals.round_trip.as_millis() as u64,
+            sync_ms: vitals.sync.as_millis() as u64,
             coordinator: state == SeatState::Active
                 && member.and_then(Member::coordinator) == Some(self.seat),
             generation: view.generation,

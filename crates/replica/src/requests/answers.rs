@@ -8,8 +8,8 @@ use recipe_core::store::{StoreError, Value};
 use recipe_core::{Access, Command, Internal, Register, Reply};
 
 use crate::Limits;
-use crate::front::{Front, Unit};
-use crate::state::{Reader, Replies, Run, State};
+use crate::front::{Front, Shortfall, Unit};
+use crate::state::{REVOKED, Reader, Replies, Run, State};
 use crate::words::quoted;
 
 /// The buffer for replies keeps room for the longest value, but not for the longest reply.
@@ -45,7 +45,7 @@ impl Setback {
 /// Where a unit's commands get their replies.
 pub(super) enum Source<'a, 'b> {
     /// The unit only reads.
-    Store(Reader<'a>),
+    Store(&'a State),
     /// Its batch is being applied.
     Run(&'a mut Run<'b>),
 }
@@ -55,20 +55,34 @@ pub(super) enum Source<'a, 'b> {
 pub(super) struct Finished {
     bytes: Vec<u8>,
     has_failed: bool,
+    shortfall: Option<Shortfall>,
 }
 
 impl Finished {
     pub fn deliver(&self, unit: &Unit, front: &mut Front) {
         match self.has_failed {
             true => front.answer_and_close(unit.connection, &self.bytes),
-            false => front.answer(unit.connection, &self.bytes),
+            false => front.answer(unit, &self.bytes, self.shortfall),
+        }
+    }
+}
+
+impl Source<'_, '_> {
+    fn reader(&self) -> Reader<'_> {
+        match self {
+            Source::Store(state) => state.reader(),
+            Source::Run(run) => run.reader(),
         }
     }
 }
 
 pub(super) struct Answers {
     replies: Finished,
-    max_bytes: usize,
+    limits: Limits,
+    /// The length of all replies that were made in this step.
+    step_bytes: usize,
+    /// How much of that was not foreseen.
+    excess_bytes: usize,
 }
 
 fn refuse_on_registers(command: Command, reply: Reply) {
@@ -85,14 +99,68 @@ fn refuse_on_registers(command: Command, reply: Reply) {
 
 impl Answers {
     pub fn new(limits: &Limits) -> Self {
-        Answers { replies: Finished::default(), max_bytes: 2 * limits.output_bytes }
+        Answers { replies: Finished::default(), limits: *limits, step_bytes: 0, excess_bytes: 0 }
+    }
+
+    pub fn begin_step(&mut self) {
+        (self.step_bytes, self.excess_bytes) = (0, 0);
+    }
+
+    /// Whether this step has made so many times the replies that are enough for one.
+    pub fn has_filled_step(&self, times: usize) -> bool {
+        self.step_bytes >= times * self.limits.step_reply_bytes()
+    }
+
+    /// Counts the replies that were made for a unit, and returns them.
+    fn count(&mut self, unit: &Unit) -> &mut Finished {
+        self.step_bytes += self.replies.bytes.len();
+        self.excess_bytes += self.replies.bytes.len().saturating_sub(unit.foreseen_bytes());
+        &mut self.replies
     }
 
     fn deliver(&mut self, unit: &Unit, front: &mut Front) {
-        self.replies.deliver(unit, front);
+        self.count(unit).deliver(unit, front);
         self.replies.bytes.clear();
         self.replies.bytes.shrink_to(KEPT_BYTES);
-        self.replies.has_failed = false;
+        (self.replies.has_failed, self.replies.shortfall) = (false, None);
+    }
+
+    /// Decides about the read at `place`, before which the unit's replies have outgrown the forecast, or
+    /// which would make them, with its `value_bytes`. Values can grow while a unit waits.
+    ///
+    /// Reads after the unit's last write can as well run later. Those before it have to run in their
+    /// places, and fail if this step or the clients' memory cannot take them.
+    #[cold]
+    fn judge_excess(&mut self, unit: &Unit, place: usize, value_bytes: usize, front: &Front) {
+        let excess = self.replies.bytes.len() + value_bytes - unit.foreseen_bytes();
+        if !unit.accesses[place..].contains(&Access::Write) {
+            self.replies.shortfall = Some(Shortfall { done: place, value_bytes });
+        } else {
+            let fits_step = self.excess_bytes + excess <= self.limits.output_bytes;
+            self.replies.has_failed = !fits_step || !front.pool.has_room_for_replies();
+        }
+    }
+
+    /// Returns whether the read at `place`, of about `value_bytes`, runs now.
+    #[inline]
+    fn may_read(&mut self, unit: &Unit, place: usize, value_bytes: usize, front: &Front) -> bool {
+        let is_stopped = |replies: &Finished| replies.has_failed || replies.shortfall.is_some();
+        if self.replies.bytes.len() + value_bytes > unit.foreseen_bytes()
+            && !is_stopped(&self.replies)
+        {
+            self.judge_excess(unit, place, value_bytes, front);
+        }
+        !is_stopped(&self.replies)
+    }
+
+    /// Refuses a unit whose client the log's charter does not list. Returns whether it is listed.
+    pub fn lets_in(&mut self, unit: &Unit, state: &State, front: &mut Front) -> bool {
+        let is_listed = state.serves(&unit.holder);
+        if !is_listed {
+            unit.accesses.iter().for_each(|_| Reply::new(&mut self.replies.bytes).error(REVOKED));
+            self.deliver(unit, front);
+        }
+        is_listed
     }
 
     /// Runs the unit's commands in order: each read sees exactly the writes before it.
@@ -102,17 +170,39 @@ impl Answers {
         mut source: Source,
         front: &mut Front,
     ) -> Result<(), StoreError> {
-        let Finished { bytes: out, has_failed } = &mut self.replies;
-        for (command, access) in unit.iter() {
-            *has_failed |= out.len() > self.max_bytes;
-            match (&mut source, access) {
-                (Source::Run(run), Access::Write) => match run.next_write()? {
-                    Some(reply) if !*has_failed => out.extend_from_slice(reply),
-                    _ => Setback::RepliesTooLong.write_reply(true, out),
-                },
-                _ if *has_failed => Setback::RepliesTooLong.write_reply(false, out),
-                (Source::Run(run), _) => run.reader().answer(command, out)?,
-                (Source::Store(reader), _) => reader.answer(command, out)?,
+        let is_listed = match &source {
+            Source::Store(state) => state.serves(&unit.holder),
+            Source::Run(run) => run.serves(&unit.holder),
+        };
+        // Looking ahead costs a second look-up for each key, so it waits for a sign of trouble.
+        let looks_ahead = self.excess_bytes > 0 || !front.pool.has_room_for_replies();
+        for (place, (command, access)) in unit.iter().enumerate() {
+            if let (Source::Run(run), Access::Write) = (&mut source, access) {
+                let Finished { bytes: out, has_failed, shortfall } = &mut self.replies;
+                match run.next_write()? {
+                    reply if *has_failed => {
+                        Setback::RepliesTooLong.write_reply(reply.is_some(), out)
+                    }
+                    Some(reply) => out.extend_from_slice(reply),
+                    None => *shortfall = Some(Shortfall { done: place, value_bytes: 0 }),
+                }
+            } else if access == Access::Read && !is_listed {
+                Reply::new(&mut self.replies.bytes).error(REVOKED);
+            } else {
+                let reader = source.reader();
+                let value_bytes = if looks_ahead && access == Access::Read {
+                    reader.bytes_read(command)
+                } else {
+                    0
+                };
+                if self.may_read(unit, place, value_bytes, front) {
+                    reader.answer(command, &mut self.replies.bytes)?;
+                } else if self.replies.has_failed {
+                    Setback::RepliesTooLong.write_reply(false, &mut self.replies.bytes);
+                }
+            }
+            if self.replies.shortfall.is_some() {
+                break;
             }
         }
         self.deliver(unit, front);
@@ -124,12 +214,15 @@ impl Answers {
     pub fn run_on_registers<'a>(
         &mut self,
         unit: &Unit,
-        State { service, store, .. }: &State,
+        state @ State { service, store, .. }: &State,
+        front: &mut Front,
         mut next_read: impl FnMut() -> Option<&'a Write>,
     ) -> Result<Finished, StoreError> {
-        let (out, mut has_failed) = (&mut self.replies.bytes, false);
         let mut own = BTreeMap::new();
-        for ((command, operation), &access) in unit.registers(&**service).zip(&unit.accesses) {
+        let looks_ahead = self.excess_bytes > 0 || !front.pool.has_room_for_replies();
+        for (place, ((command, operation), &access)) in
+            unit.registers(&**service).zip(&unit.accesses).enumerate()
+        {
             let reads = !matches!(operation, None | Some(Register::Set(..)));
             let found = reads.then(&mut next_read).flatten();
             let recent = |key| {
@@ -141,10 +234,20 @@ impl Answers {
             let length = |key| {
                 recent(key).map_or_else(|| store.get(key).map(Value::size), |it| it.map(<[_]>::len))
             };
-            has_failed |= out.len() > self.max_bytes;
+            // The forecast knew only the store, so an unsettled value is always looked at first.
+            let value_bytes = match operation {
+                Some(Register::Get(key)) if looks_ahead || found.is_some() => {
+                    length(key).unwrap_or(0)
+                }
+                _ => 0,
+            };
+            let runs = access == Access::Write || self.may_read(unit, place, value_bytes, front);
+            let Finished { bytes: out, has_failed, .. } = &mut self.replies;
             let reply = Reply::new(out);
             match operation {
-                _ if has_failed => {
+                // The loop goes on, since `next_read` counts all the request's reads.
+                _ if !runs && !*has_failed => {}
+                _ if *has_failed => {
                     Setback::RepliesTooLong.write_reply(access == Access::Write, out)
                 }
                 Some(Register::Get(key)) => match recent(key) {
@@ -161,9 +264,7 @@ impl Answers {
                 Some(Register::Length(key)) => reply.integer(length(key).unwrap_or(0) as i64),
                 Some(Register::Type(key)) => reply.status(length(key).map_or("none", |_| "string")),
                 Some(Register::Set(..)) => reply.status("OK"),
-                None if access == Access::None => {
-                    Reply::collect(out, |reply| service.read(command, store, reply))?
-                }
+                None if access == Access::None => state.reader().answer(command, out)?,
                 None => refuse_on_registers(command, reply),
             }
             match operation {
@@ -172,9 +273,12 @@ impl Answers {
                 _ => {}
             }
         }
+        let Finished { bytes: out, has_failed, shortfall } = self.count(unit);
+        front.pool.hold_replies(unit, out.len());
         let bytes = out.clone();
         out.clear();
-        Ok(Finished { bytes, has_failed })
+        out.shrink_to(KEPT_BYTES);
+        Ok(Finished { bytes, has_failed: std::mem::take(has_failed), shortfall: shortfall.take() })
     }
 
     /// Answers the units of a batch that was applied elsewhere. Their writes' replies may have been
@@ -182,7 +286,7 @@ impl Answers {
     pub fn recall(&mut self, units: &[Unit], kept: Option<&Replies>, front: &mut Front) {
         let mut kept = kept.into_iter().flat_map(Replies::iter);
         for unit in units {
-            let Finished { bytes: out, has_failed } = &mut self.replies;
+            let Finished { bytes: out, has_failed, .. } = &mut self.replies;
             for &access in &unit.accesses {
                 match (access == Access::Write).then(|| kept.next()).flatten() {
                     Some(reply) if !*has_failed => out.extend_from_slice(reply),

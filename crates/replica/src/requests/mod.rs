@@ -3,6 +3,7 @@
 mod answers;
 mod reads;
 mod registers;
+mod watch;
 mod writes;
 
 use std::collections::VecDeque;
@@ -10,42 +11,17 @@ use std::time::Duration;
 
 use recipe_core::registers::Outcome;
 use recipe_core::store::StoreError;
-use recipe_core::{Access, Batch, ProtocolKind, Service, ViewId};
+use recipe_core::{Access, Batch, ProtocolKind, Seat, Service, ViewId};
 
 use self::answers::{Answers, Setback, Source};
 pub(crate) use self::reads::Reads;
 use self::registers::Registers;
+use self::watch::Watch;
 use self::writes::Writes;
-use crate::Limits;
+
 use crate::front::{Front, Unit};
-use crate::state::{ClientId, Origin, State};
-
-/// A coordinator may drop requests, so they are offered again when none has completed for this long.
-const RETRY_AFTER: Duration = Duration::from_millis(400);
-
-/// Times how long a queue has gone without completing anything.
-#[derive(Default)]
-struct Watch {
-    stalled_since: Option<Duration>,
-    retry_at: Duration,
-}
-
-impl Watch {
-    fn note_progress(&mut self) {
-        self.stalled_since = None;
-    }
-
-    /// Returns whether it is time to try again.
-    fn tick(&mut self, is_empty: bool, now: Duration) -> bool {
-        let was_stalled = self.stalled_since.is_some();
-        self.stalled_since = self.stalled_since.or(Some(now)).filter(|_| !is_empty);
-        let is_due = was_stalled && !is_empty && now >= self.retry_at;
-        if is_due || !was_stalled {
-            self.retry_at = now + RETRY_AFTER;
-        }
-        is_due
-    }
-}
+use crate::state::{ClientId, Marks, Origin, State};
+use crate::{Capacity, Limits};
 
 pub(crate) struct Requests {
     /// Units that wait for room for their replies, oldest first.
@@ -56,6 +32,8 @@ pub(crate) struct Requests {
     answers: Answers,
     limits: Limits,
     protocol: ProtocolKind,
+    /// How much more the store may take. `None` until a quorum has said.
+    room_bytes: Option<u64>,
     /// How often writes were offered again for lack of progress.
     pub retries: usize,
 }
@@ -70,35 +48,54 @@ impl Requests {
             registers: Registers::default(),
             limits,
             protocol,
+            room_bytes: None,
             retries: 0,
         }
     }
 
-    /// Takes the units that have arrived.
-    pub fn collect(&mut self, front: &mut Front, state: &State) -> Result<(), StoreError> {
+    pub fn begin_step(&mut self) {
+        self.answers.begin_step();
+    }
+
+    /// Takes the units that have arrived. The cluster can store `capacity`, if that is known.
+    pub fn collect(
+        &mut self,
+        capacity: Option<Capacity>,
+        front: &mut Front,
+        state: &State,
+    ) -> Result<(), StoreError> {
+        self.room_bytes = capacity.map(|it| it.room_beside(&state.store));
+        let is_store_full = self.room_bytes == Some(0);
         while self.crowded_out.front().is_some_and(|unit| front.pool.reserve(unit))
             && let Some(unit) = self.crowded_out.pop_front()
         {
             self.admit(unit, front, state)?;
         }
-        while let Some(unit) = front.next_unit(state) {
+        while let Some(unit) = front.next_unit(state, is_store_full) {
             let has_turn = self.crowded_out.is_empty() || unit.has_modest_replies();
             match has_turn && front.pool.reserve(&unit) {
                 true => self.admit(unit, front, state)?,
                 false => self.crowded_out.push_back(unit),
             }
         }
+        // These were taken while there was room.
+        if is_store_full {
+            let waiting = self.writes.waiting_mut().chain(self.registers.waiting_mut());
+            waiting.for_each(|unit| unit.refuse_growth(&*state.service));
+        }
         Ok(())
     }
 
     fn admit(&mut self, unit: Unit, front: &mut Front, state: &State) -> Result<(), StoreError> {
         match (unit.has(Access::Write), unit.has(Access::Read)) {
-            (false, false) => self.answers.run(&unit, Source::Store(state.reader()), front)?,
+            (false, false) => self.answers.run(&unit, Source::Store(state), front)?,
             _ if self.protocol.registers() => {
                 if unit.registers(&*state.service).any(|(_, operation)| operation.is_some()) {
                     self.registers.push(unit);
                 } else {
-                    self.answers.run_on_registers(&unit, state, || None)?.deliver(&unit, front);
+                    self.answers
+                        .run_on_registers(&unit, state, front, || None)?
+                        .deliver(&unit, front);
                 }
             }
             (false, true) if self.protocol.leases() => self.reads.push(unit),
@@ -107,16 +104,16 @@ impl Requests {
         Ok(())
     }
 
-    pub fn enter_view(&mut self, client: Option<ClientId>, front: &mut Front) {
+    pub fn enter_view(&mut self, client: Option<ClientId>, now: Duration, front: &mut Front) {
         self.writes.set_client(client, &mut self.answers, front);
-        self.writes.watch.note_progress();
-        self.reads.watch.note_progress();
-        self.registers.watch.note_progress();
+        for watch in [&mut self.writes.watch, &mut self.reads.watch, &mut self.registers.watch] {
+            watch.enter_view(self.limits.suspect_after, now);
+        }
     }
 
     /// The protocol has started in a new view.
-    pub fn resume(&mut self, front: &mut Front) {
-        self.registers.resume(&mut self.answers, front);
+    pub fn resume(&mut self, state: &State, front: &mut Front) {
+        self.registers.resume(state, &mut self.answers, front);
     }
 
     /// Sends the waiting reads through the log.
@@ -135,8 +132,23 @@ impl Requests {
         self.writes.has_waiting() || self.registers.has_waiting()
     }
 
-    pub fn next_for_registers(&mut self, may_write: bool, service: &dyn Service) -> Option<Batch> {
+    /// `unsettled_bytes` of writes have yet to reach the store.
+    pub fn next_for_registers(
+        &mut self,
+        may_write: bool,
+        unsettled_bytes: u64,
+        service: &dyn Service,
+    ) -> Option<Batch> {
+        let under_way = unsettled_bytes + self.registers.growth_bytes();
+        let may_write = may_write && has_room(self.room_bytes, under_way);
         self.registers.next_request(may_write, service, &self.limits)
+    }
+
+    /// How far this seat's writes to registers are acknowledged.
+    pub fn acknowledged(&self, seat: Seat) -> Marks {
+        let ((view, slot), mut marks) = (self.registers.last_answered, Marks::default());
+        marks.raise(seat, (view.epoch, slot));
+        marks
     }
 
     pub fn handle_outcome(
@@ -149,7 +161,7 @@ impl Requests {
         match outcome {
             Outcome::Ran { id, found, slot } => {
                 let written = slot.map(|slot| (view, slot));
-                self.registers.note_run(id, &found, written, state, &mut self.answers)?
+                self.registers.note_run(id, &found, written, state, &mut self.answers, front)?
             }
             Outcome::Answered(id) => self.registers.answer(id, front),
         }
@@ -157,23 +169,45 @@ impl Requests {
     }
 
     pub fn next_batch(&mut self) -> Option<Batch> {
-        self.writes.next_batch(&self.limits)
+        let may_form = has_room(self.room_bytes, self.writes.growth_bytes());
+        self.writes.next_batch(may_form, &self.limits)
     }
 
-    /// Applies what is committed and answers what waited for it.
-    pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<(), StoreError> {
-        if state.applied.index < state.log.committed() {
-            state.apply(|origin, run| match origin {
-                Origin::Client(stamp) => {
-                    self.writes.watch_run(stamp, run, &mut self.answers, front)
-                }
-                Origin::Registers { view, slot, is_whole } => {
-                    self.registers.note_applied((view, slot), is_whole, front);
-                    Ok(())
-                }
-            })?;
-        }
+    /// Applies what is committed and answers what waited for it. Returns whether reads remain for the
+    /// next step.
+    pub fn apply(&mut self, state: &mut State, front: &mut Front) -> Result<bool, StoreError> {
+        while self.apply_next(state, front)?.is_some() {}
         self.reads.serve(state, &mut self.answers, front)
+    }
+
+    /// Like [`apply`](Self::apply), but leaves a long run of entries for the next steps, so that
+    /// heartbeats go on. Returns whether anything remains.
+    pub fn apply_step(&mut self, state: &mut State, front: &mut Front) -> Result<bool, StoreError> {
+        let log = &state.log;
+        let backlog = log.weight_after(state.applied.index) - log.weight_after(log.committed());
+        // A long backlog takes longer steps, or it could grow faster than it shrinks.
+        let step_bytes = (4 * self.limits.message_bytes).max(backlog as usize / 8);
+        let mut bytes = 0;
+        while bytes < step_bytes && !self.answers.has_filled_step(1) {
+            let Some(more) = self.apply_next(state, front)? else { break };
+            bytes += more;
+        }
+        let has_reads = self.reads.serve(state, &mut self.answers, front)?;
+        Ok(has_reads || state.applied.index < state.log.committed())
+    }
+
+    fn apply_next(
+        &mut self,
+        state: &mut State,
+        front: &mut Front,
+    ) -> Result<Option<usize>, StoreError> {
+        state.apply_next(|origin, run| match origin {
+            Origin::Client(stamp) => self.writes.watch_run(stamp, run, &mut self.answers, front),
+            Origin::Registers { view, slot, is_whole } => {
+                self.registers.note_applied((view, slot), is_whole, front);
+                Ok(())
+            }
+        })
     }
 
     /// The state took on pages from a peer.
@@ -182,6 +216,7 @@ impl Requests {
         self.registers.note_jump();
     }
 
+    /// Takes the time by the stall clock.
     pub fn tick(&mut self, now: Duration, front: &mut Front) {
         let needed_until = now + self.limits.request_timeout - self.limits.wait_for_memory();
         self.crowded_out.retain(|unit| {
@@ -190,9 +225,17 @@ impl Requests {
             }
             needed_until < unit.deadline
         });
-        self.writes.expire(now, &mut self.answers, front);
-        self.reads.expire(now, &mut self.answers, front);
-        self.registers.expire(now, &mut self.answers, front);
+        // A request does not fail for standing in a queue that moves.
+        let timeout = self.limits.request_timeout;
+        if self.writes.watch.is_stuck(timeout, now) {
+            self.writes.expire(now, &mut self.answers, front);
+        }
+        if self.reads.watch.is_stuck(timeout, now) {
+            self.reads.expire(now, &mut self.answers, front);
+        }
+        if self.registers.watch.is_stuck(timeout, now) {
+            self.registers.expire(now, &mut self.answers, front);
+        }
         self.registers.watch.tick(self.registers.is_empty(), now);
         if self.writes.watch.tick(self.writes.is_empty(), now) {
             self.retries += 1;
@@ -204,10 +247,18 @@ impl Requests {
         }
     }
 
+    fn watches(&self) -> impl Iterator<Item = &Watch> {
+        [&self.writes.watch, &self.reads.watch, &self.registers.watch].into_iter()
+    }
+
+    /// Whether the present view has had its chance.
     pub fn is_stalled(&self, now: Duration) -> bool {
-        let stalls = [&self.writes.watch, &self.reads.watch, &self.registers.watch]
-            .map(|watch| watch.stalled_since);
-        stalls.into_iter().flatten().any(|since| now - since >= self.limits.suspect_after)
+        self.watches().any(|watch| watch.is_stalled(self.limits.suspect_after, now))
+    }
+
+    /// Whether requests have waited longer than one change of view takes.
+    pub fn is_stuck(&self, now: Duration) -> bool {
+        self.watches().any(|watch| watch.is_stuck(2 * self.limits.suspect_after, now))
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -215,4 +266,11 @@ impl Requests {
             + self.writes.buffered_bytes()
             + self.registers.buffered_bytes()
     }
+}
+
+/// Whether another batch may leave. Room is judged here and not only as commands arrive, or all that
+/// clients had queued would land beyond it. What is under way may fill the store, so the next batch waits
+/// for that; in a store that is full, the commands that would add to it have been refused.
+fn has_room(room_bytes: Option<u64>, under_way_bytes: u64) -> bool {
+    room_bytes.is_some_and(|room| room == 0 || under_way_bytes < room)
 }

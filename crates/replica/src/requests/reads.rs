@@ -12,7 +12,7 @@ use super::answers::{Answers, Source};
 use crate::front::{Front, Unit};
 use crate::state::State;
 
-/// Each unit passes through these three queues, oldest first.
+/// Each unit passes through these queues, oldest first.
 #[derive(Default)]
 pub(crate) struct Reads {
     /// No round has been started since these arrived.
@@ -21,6 +21,8 @@ pub(crate) struct Reads {
     asked: VecDeque<(u64, Unit)>,
     /// These wait for the entry at this index to be applied.
     confirmed: VecDeque<(Index, Unit)>,
+    /// These may run, but have long replies, of which each step makes only so many.
+    large: VecDeque<Unit>,
     pub(super) watch: Watch,
 }
 
@@ -73,19 +75,32 @@ impl Reads {
         }
     }
 
+    /// Returns whether it has left some for the next step.
     pub(super) fn serve(
         &mut self,
         state: &State,
         answers: &mut Answers,
         front: &mut Front,
-    ) -> Result<(), StoreError> {
-        let due =
-            self.confirmed.iter().take_while(|&&(index, _)| index <= state.applied.index).count();
-        for (_, unit) in self.confirmed.drain(..due) {
+    ) -> Result<bool, StoreError> {
+        let is_due = |&mut (index, _): &mut (Index, Unit)| index <= state.applied.index;
+        // Short replies go first, and get more of a step, so that nobody waits behind another's long ones.
+        while !answers.has_filled_step(4)
+            && let Some((_, unit)) = self.confirmed.pop_front_if(is_due)
+        {
             self.watch.note_progress();
-            answers.run(&unit, Source::Store(state.reader()), front)?;
+            match unit.has_modest_replies() {
+                true => answers.run(&unit, Source::Store(state), front)?,
+                false => self.large.push_back(unit),
+            }
         }
-        Ok(())
+        // One always runs, or a stream of other replies could starve them.
+        while let Some(unit) = self.large.pop_front() {
+            answers.run(&unit, Source::Store(state), front)?;
+            if answers.has_filled_step(1) {
+                break;
+            }
+        }
+        Ok(!self.large.is_empty() || self.confirmed.front_mut().is_some_and(is_due))
     }
 
     pub(super) fn expire(&mut self, now: Duration, answers: &mut Answers, front: &mut Front) {

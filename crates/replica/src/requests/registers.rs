@@ -37,6 +37,8 @@ pub(super) struct Registers {
     pending_weight: usize,
     by_slot: BTreeMap<(ViewId, Slot), u64>,
     next_id: u64,
+    /// The latest slot whose writes were acknowledged here.
+    pub last_answered: (ViewId, Slot),
     writer: RequestWriter,
     pub watch: Watch,
 }
@@ -52,6 +54,18 @@ impl Registers {
 
     pub fn has_waiting(&self) -> bool {
         !self.reading.is_empty() || !self.writing.is_empty()
+    }
+
+    pub fn waiting_mut(&mut self) -> impl Iterator<Item = &mut Unit> {
+        self.writing.iter_mut()
+    }
+
+    /// At most how much the requests that have not run will add to the store.
+    pub fn growth_bytes(&self) -> u64 {
+        let unwritten = self.pending.values().filter(|pending| pending.replies.is_empty());
+        let units =
+            unwritten.flat_map(|pending| &pending.units).filter(|unit| unit.index_bytes > 0);
+        units.map(|unit| unit.growth_bytes() as u64).sum()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,6 +110,7 @@ impl Registers {
         written: Option<(ViewId, Slot)>,
         state: &State,
         answers: &mut Answers,
+        front: &mut Front,
     ) -> Result<(), StoreError> {
         let Some(pending) = self.pending.get_mut(&id) else { return Ok(()) };
         pending.written = written;
@@ -106,7 +121,7 @@ impl Registers {
             found.next_if(|(read, _)| Some(*read) == number).map(|(_, write)| write)
         };
         for unit in &pending.units {
-            pending.replies.push(answers.run_on_registers(unit, state, &mut next_read)?);
+            pending.replies.push(answers.run_on_registers(unit, state, front, &mut next_read)?);
         }
         Ok(())
     }
@@ -119,7 +134,8 @@ impl Registers {
     }
 
     pub fn answer(&mut self, id: u64, front: &mut Front) {
-        if let Some(Pending { units, replies, .. }) = self.remove(id) {
+        if let Some(Pending { units, replies, written, .. }) = self.remove(id) {
+            self.last_answered = self.last_answered.max(written.unwrap_or_default());
             self.watch.note_progress();
             units.iter().zip(replies).for_each(|(unit, replies)| replies.deliver(unit, front));
         }
@@ -141,7 +157,9 @@ impl Registers {
     }
 
     /// All earlier views are applied, so what they did not commit they never will.
-    pub fn resume(&mut self, answers: &mut Answers, front: &mut Front) {
+    ///
+    /// Clients lose their place in the log's charter only when a view opens, so that is checked here too.
+    pub fn resume(&mut self, state: &State, answers: &mut Answers, front: &mut Front) {
         while let Some(&id) = self.pending.keys().next_back() {
             let Pending { units, is_in_doubt, .. } = self.remove(id).unwrap_or_default();
             for unit in units.into_iter().rev() {
@@ -150,6 +168,9 @@ impl Registers {
                     false => self.queue(&unit).push_front(unit),
                 }
             }
+        }
+        for queue in [&mut self.reading, &mut self.writing] {
+            queue.retain(|unit| answers.lets_in(unit, state, front));
         }
     }
 

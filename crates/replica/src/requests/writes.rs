@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use recipe_core::Batch;
 use recipe_core::store::StoreError;
+use recipe_core::{Batch, Command, Internal};
 
 use super::Watch;
 use super::answers::{Answers, Setback, Source};
@@ -24,6 +24,27 @@ impl Pending {
     fn weight(&self) -> usize {
         self.batch.bytes().len() + self.units.iter().map(Unit::weight).sum::<usize>()
     }
+
+    fn growth_bytes(&self) -> usize {
+        self.units.iter().map(Unit::growth_bytes).sum()
+    }
+}
+
+/// What goes before each unit's writes in a batch. The first heading says how long all the replies may get,
+/// and a unit has none if its client is that of the unit before.
+fn headings(units: &[Unit], limits: &Limits) -> Vec<Vec<u8>> {
+    let foreseen: usize = units.iter().map(|unit| unit.reply_bytes).sum();
+    let mut reply_bytes = u32::try_from(foreseen + limits.step_reply_bytes()).unwrap_or(u32::MAX);
+    let mut last = None;
+    let heading = |Unit { holder, .. }: &Unit| {
+        let mut heading = Vec::new();
+        if last.replace(*holder) != Some(*holder) {
+            let reply_bytes = std::mem::take(&mut reply_bytes);
+            Internal::From { holder, reply_bytes }.append_to(&mut heading);
+        }
+        heading
+    };
+    units.iter().map(heading).collect()
 }
 
 #[derive(Default)]
@@ -33,6 +54,8 @@ pub(super) struct Writes {
     waiting: VecDeque<Unit>,
     pending: VecDeque<Pending>,
     pending_weight: usize,
+    /// At most how much the pending batches add to the store.
+    growth_bytes: usize,
     first_sequence: u64,
     /// How many pending batches the present coordinator has been offered.
     offered: usize,
@@ -46,6 +69,14 @@ impl Writes {
 
     pub fn has_waiting(&self) -> bool {
         !self.waiting.is_empty()
+    }
+
+    pub fn waiting_mut(&mut self) -> impl Iterator<Item = &mut Unit> {
+        self.waiting.iter_mut()
+    }
+
+    pub fn growth_bytes(&self) -> u64 {
+        self.growth_bytes as u64
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,8 +98,8 @@ impl Writes {
             for unit in self.pending.drain(..).flat_map(|pending| pending.units) {
                 answers.fail(&unit, Setback::PlaceLost, true, front);
             }
-            (self.client, self.pending_weight, self.first_sequence, self.offered) =
-                (client, 0, 0, 0);
+            (self.client, self.first_sequence, self.offered) = (client, 0, 0);
+            (self.pending_weight, self.growth_bytes) = (0, 0);
         }
     }
 
@@ -77,9 +108,9 @@ impl Writes {
     }
 
     /// The next batch for the coordinator.
-    pub fn next_batch(&mut self, limits: &Limits) -> Option<Batch> {
+    pub fn next_batch(&mut self, may_form: bool, limits: &Limits) -> Option<Batch> {
         if self.offered == self.pending.len() {
-            self.form_batch(limits)?;
+            may_form.then(|| self.form_batch(limits))??;
         }
         self.offered += 1;
         Some(self.pending[self.offered - 1].batch.clone())
@@ -91,10 +122,15 @@ impl Writes {
             .filter(|_| !self.waiting.is_empty() && self.pending_weight < limits.pending_bytes)?;
         let units = take_batch(&mut self.waiting, limits);
         let sequence = self.first_sequence + self.pending.len() as u64;
-        let batch = Stamp { client, sequence, answered: self.first_sequence }
-            .on(units.iter().flat_map(Unit::writes));
+        let headings = headings(&units, limits);
+        let commands = units
+            .iter()
+            .zip(&headings)
+            .flat_map(|(unit, heading)| Command::all_in(heading).chain(unit.writes()));
+        let batch = Stamp { client, sequence, answered: self.first_sequence }.on(commands);
         let pending = Pending { batch, units, has_expired: false };
         self.pending_weight += pending.weight();
+        self.growth_bytes += pending.growth_bytes();
         self.pending.push_back(pending);
         Some(())
     }
@@ -102,6 +138,7 @@ impl Writes {
     fn finish_first(&mut self) -> Option<Vec<Unit>> {
         let pending = self.pending.pop_front()?;
         self.pending_weight -= pending.weight();
+        self.growth_bytes -= pending.growth_bytes();
         self.first_sequence += 1;
         self.offered = self.offered.saturating_sub(1);
         self.watch.note_progress();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use recipe_core::log::Log;
-use recipe_core::runtime::{Cast, Event, Instance, tag};
+use recipe_core::runtime::{Cast, Delays, Event, Instance, tag};
 use recipe_core::{Batch, ProtocolKind, Seat, Seats, Slot, ViewId, quorum};
 
 use self::leasing::Leasing;
@@ -30,7 +30,7 @@ pub(crate) struct Session {
     /// Other replicas' batches, until the protocol or the coordinator takes them.
     passing: VecDeque<Batch>,
     passing_bytes: usize,
-    /// The lowest slot that has a record, and since when.
+    /// The lowest slot that has a record, and since when by the stall clock.
     oldest_record: Option<(Slot, Duration)>,
     has_synced: bool,
     was_coordinator: bool,
@@ -80,8 +80,10 @@ impl Session {
     }
 
     /// The members that hold up a protocol which needs them all, or the settling of registers.
-    pub fn slow(&self, limits: &Limits) -> Seats {
-        self.instance.slower_than(limits.suspect_after / 4)
+    pub fn slow(&self, delays: Delays, limits: &Limits) -> Seats {
+        // An echo waits for the sync that is under way, and for the next.
+        self.instance
+            .slower_than(limits.suspect_after / 4 + 2 * delays.round_trip + 3 * delays.sync)
     }
 
     /// Whether records stay undecided, so that only a handover will get them into the log. A few
@@ -89,7 +91,7 @@ impl Session {
     pub fn has_stuck_records(&self, log: &Log, env: &Surroundings) -> bool {
         let is_urgent = log.notebook().weight() >= self.cast.unsettled_bytes as u64;
         let patience = env.limits.suspect_after * if is_urgent { 1 } else { 3 };
-        self.oldest_record.is_some_and(|(_, since)| env.now - since >= patience)
+        self.oldest_record.is_some_and(|(_, since)| env.stall_clock.now() - since >= patience)
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -104,15 +106,20 @@ impl Session {
 
     pub fn tick(
         &mut self,
+        mut delays: Delays,
         requests: &mut Requests,
         state: &mut State,
         env: &mut Surroundings,
     ) -> Result<(), Failure> {
+        let ways = self.ways.iter_mut();
+        delays.arriving =
+            ways.filter_map(|(&seat, way)| way.is_arriving(env).then_some(seat)).collect();
+        self.instance.set_delays(delays);
         self.instance.handle(Event::Tick(env.now), &mut state.log);
         self.tick_lease(&mut requests.reads, env);
         let lowest = state.log.notebook().span().map(|(_, lowest, _)| lowest);
         let unchanged = self.oldest_record.filter(|&(slot, _)| Some(slot) == lowest);
-        self.oldest_record = unchanged.or(lowest.map(|slot| (slot, env.now)));
+        self.oldest_record = unchanged.or(lowest.map(|slot| (slot, env.stall_clock.now())));
         self.take_outcomes(requests, state, env)
     }
 
@@ -144,8 +151,7 @@ impl Session {
         let max_bytes = env.limits.log_bytes + self.unpaced_bytes(&env.limits);
         self.ways.values_mut().for_each(|way| has_more |= way.flush(max_bytes, env));
         self.take_outcomes(requests, state, env)?;
-        self.instance.settle(&mut state.log);
-        Ok(has_more)
+        Ok(self.instance.settle(&mut state.log) || has_more)
     }
 
     /// This follows every event, so that no request has run unnoticed when the session ends.
@@ -235,8 +241,9 @@ impl Session {
         while self.ways.get(&coordinator).is_some_and(|way| way.room(limits) > 0)
             && let Some(batch) = self.next_batch(requests)
         {
-            let parts = [&[tag::FORWARDED][..], batch.bytes()];
-            self.ways.entry(coordinator).and_modify(|way| way.push(&parts));
+            self.ways
+                .entry(coordinator)
+                .and_modify(|way| way.push(&[tag::FORWARDED], batch.bytes()));
         }
         let State { log, service, .. } = state;
         while coordinator == self.cast.me
@@ -247,7 +254,7 @@ impl Session {
             let may_write = undecided < limits.log_bytes as u64 / 2;
             let batch = match self.protocol.registers() {
                 true if !self.reaches_quorum(limits) => None,
-                true => requests.next_for_registers(may_write, &**service),
+                true => requests.next_for_registers(may_write, undecided, &**service),
                 false => may_write.then(|| self.next_batch(requests)).flatten(),
             };
             let Some(batch) = batch else { break };
@@ -265,7 +272,7 @@ impl Session {
         let is_silenced = self.is_silenced(env);
         while !is_silenced && let Some((to, message)) = self.instance.poll_message(log) {
             match self.ways.get_mut(&to) {
-                Some(way) => way.push(&[&message]),
+                Some(way) => way.push(&[], &message),
                 None => own.push(message),
             }
         }

@@ -1,11 +1,17 @@
 //! The way to one other member, for one view.
 
+use std::time::Duration;
+
+use bytes::Bytes;
 use recipe_attestation::Incarnation;
 use recipe_core::Seat;
 
 use crate::Limits;
-use crate::links::{Link, Links, Outbox};
+use crate::links::{Link, Links, Outbox, Traffic};
 use crate::surroundings::Surroundings;
+
+/// A frame of 64 KiB takes this long when seven seats share 20 Mbit/s, with time to spare.
+const TIME_FOR_A_FRAME: Duration = Duration::from_millis(400);
 
 pub(super) struct Way {
     seat: Seat,
@@ -15,11 +21,19 @@ pub(super) struct Way {
     outbox: Option<Outbox>,
     /// The link that has carried this view's messages.
     link: Option<u64>,
+    /// How much has arrived by that link, and the tick at which that last changed.
+    received: (u64, Duration),
 }
 
 impl Way {
     pub fn new(seat: Seat, incarnation: Incarnation) -> Self {
-        Way { seat, incarnation, outbox: Some(Outbox::default()), link: None }
+        Way {
+            seat,
+            incarnation,
+            outbox: Some(Outbox::default()),
+            link: None,
+            received: (0, Duration::ZERO),
+        }
     }
 
     pub fn link<'a>(&self, links: &'a mut Links) -> Option<&'a mut Link> {
@@ -38,10 +52,23 @@ impl Way {
         self.outbox.as_ref().map_or(0, |outbox| limits.window_bytes.saturating_sub(outbox.bytes()))
     }
 
-    pub fn push(&mut self, parts: &[&[u8]]) {
+    /// Sends the message that is `head` followed by `body`.
+    pub fn push(&mut self, head: &[u8], body: &Bytes) {
         if let Some(outbox) = &mut self.outbox {
-            outbox.push(parts);
+            outbox.push_shared(head, body);
         }
+    }
+
+    /// Whether a message from the member is on its way in. Call it once a tick.
+    pub fn is_arriving(&mut self, env: &mut Surroundings) -> bool {
+        let traffic = self.link(&mut env.links).map(|link| link.protocol_traffic());
+        let Traffic { received_bytes, has_message, has_input, is_within_large_message, .. } =
+            traffic.unwrap_or_default();
+        if self.received.0 != received_bytes {
+            self.received = (received_bytes, env.now);
+        }
+        let pause = if is_within_large_message { TIME_FOR_A_FRAME } else { Duration::ZERO };
+        has_message || has_input && env.now - self.received.1 <= pause
     }
 
     /// Seals what the link takes. Returns whether that has made room where there was none.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use recipe_core::{Batch, Command, Commands, Seat};
 use serde::{Deserialize, Serialize};
 
+use super::Marks;
 use crate::wire;
 
 /// Names a replica as the client that writes for its connections. The epoch is the one in which its
@@ -89,6 +90,12 @@ impl Clients {
             Some(client) if client.admitted == id.admitted => Some(client.next),
             _ => Some(0),
         }
+    }
+
+    pub fn marks(&self) -> Marks {
+        let mut marks = Marks::default();
+        self.0.iter().for_each(|(&seat, client)| marks.raise(seat, (client.admitted, client.next)));
+        marks
     }
 
     /// Notes that the client's next batch has run, and keeps replies up to `max_weight`. Returns

@@ -20,6 +20,18 @@ impl<'a> Reader<'a> {
         Reader { service, contents: writer, complete: writer.version().saturating_sub(1) }
     }
 
+    /// About how much of the store a command would read, up to where it would be refused.
+    pub fn bytes_read(&self, command: Command) -> usize {
+        let size_of = |key: &[u8]| self.contents.get(key).map_or(0, Value::size);
+        MAX_READ_BYTES.min(match Internal::read(command) {
+            None => self.service.bytes_read(&mut std::iter::once(command), &size_of),
+            Some(Internal::Transaction { commands, .. }) => {
+                bytes_read(self.service, commands, &size_of)
+            }
+            Some(_) => 0,
+        })
+    }
+
     /// Answers a command that does not write, at the end of `out`.
     #[inline]
     pub fn answer(&self, command: Command, out: &mut Vec<u8>) -> Result<(), StoreError> {
@@ -34,7 +46,7 @@ impl<'a> Reader<'a> {
         match internal {
             Internal::Position => Reply::new(out).integer(self.complete as i64),
             Internal::Answered(reply) => out.extend_from_slice(reply),
-            Internal::Open(_) | Internal::Labelled { .. } => {
+            Internal::Open(_) | Internal::Labelled { .. } | Internal::From { .. } => {
                 Reply::new(out).error("ERR this command writes")
             }
             Internal::Transaction { watches, commands } => {

@@ -2,31 +2,35 @@
 
 mod clients;
 mod execution;
+mod history;
 mod image;
 mod kept;
 mod regime;
+mod run;
 mod scrub;
 mod sessions;
 mod versions;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use recipe_core::log::Log;
 use recipe_core::planted::Fault;
 use recipe_core::registers::Written;
-use recipe_core::store::{Store, StoreError, Writer};
-use recipe_core::{Command, Commands, Internal, Position, Reply, Service, Slot, ViewId};
+use recipe_core::store::{Store, StoreError};
+use recipe_core::{Position, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
 pub(crate) use self::execution::{Reader, bytes_read};
+pub(crate) use self::history::{Ancestors, History, Marks};
 pub(crate) use self::image::{
     Basis, Export, Image, Import, ImportError, head_regime, is_last_part, restored_head,
 };
 pub(crate) use self::regime::Regime;
+pub(crate) use self::run::{REVOKED, Run};
 pub(crate) use self::scrub::Scrub;
-pub(crate) use self::sessions::{Holder, Label, NO_SESSION, SessionId, Sessions};
+pub(crate) use self::sessions::{Holder, Label, NO_SESSION, SessionId, Sessions, holder_of};
 pub(crate) use self::versions::service_versions;
-use crate::wire;
 
 /// How many flushed pages are freed in each tick: about 5,000 keys.
 const SWEPT_PAGES: usize = 32;
@@ -36,6 +40,9 @@ pub(crate) struct State {
     pub clients: Clients,
     sessions: Sessions,
     pub regime: Regime,
+    /// The clients that the regime's charter lists.
+    listed: BTreeSet<Holder>,
+    ancestors: Ancestors,
     /// The entry that the store and the clients stand at. It is committed, and the log holds it.
     pub applied: Position,
     pub log: Log,
@@ -60,68 +67,6 @@ pub(crate) enum Origin {
     Registers { view: ViewId, slot: Slot, is_whole: bool },
 }
 
-/// The writes of one batch, as they run.
-pub(crate) struct Run<'a> {
-    service: &'a dyn Service,
-    writer: Writer<'a>,
-    commands: Commands<'a>,
-    sessions: &'a mut Sessions,
-    /// The position of the latest write.
-    at: SessionId,
-    /// The first replies, as far as the table of clients keeps them, and then the latest.
-    replies: Vec<u8>,
-    max_kept_bytes: usize,
-    /// Where the replies that are kept end, once one has not fitted.
-    cut: Option<usize>,
-}
-
-impl Run<'_> {
-    /// The store between two writes.
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::within(self.service, &self.writer)
-    }
-
-    /// Runs the next write, and returns its reply.
-    pub fn next_write(&mut self) -> Result<Option<&[u8]>, StoreError> {
-        if let Some(cut) = self.cut {
-            self.replies.truncate(cut);
-        }
-        let Some(command) = self.commands.next() else { return Ok(None) };
-        self.replies.extend_from_slice(&[0; 4]);
-        let start = self.replies.len();
-        self.write(command)?;
-        if self.replies.len() > self.max_kept_bytes {
-            self.cut = Some(start - 4);
-        }
-        let (before, reply) = self.replies.split_at_mut(start);
-        before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
-        Ok(Some(reply))
-    }
-
-    #[inline]
-    fn write(&mut self, command: Command) -> Result<(), StoreError> {
-        let Run { service, writer, replies: out, sessions, at, .. } = self;
-        at.place += 1;
-        match Internal::read(command) {
-            Some(Internal::Open(holder)) if holder.len() == size_of::<Holder>() => {
-                sessions.open(holder.try_into().unwrap_or_default(), *at, Reply::new(out));
-                Ok(())
-            }
-            Some(Internal::Labelled { label, command }) => {
-                let Some(label) = wire::decode::<Label>(label) else {
-                    Reply::new(out).error(NO_SESSION);
-                    return Ok(());
-                };
-                sessions.once(label, at.index, out, |out| match label.reads {
-                    true => Reader::within(*service, writer).answer(command, out),
-                    false => execution::write(command, *service, writer, out),
-                })
-            }
-            _ => execution::write(command, *service, writer, out),
-        }
-    }
-}
-
 impl State {
     pub fn new(store: Store, service: Arc<dyn Service>, kept_reply_bytes: usize) -> Self {
         let (clients, sessions, regime, applied, log) = Default::default();
@@ -130,6 +75,8 @@ impl State {
             clients,
             sessions,
             regime,
+            listed: BTreeSet::new(),
+            ancestors: Ancestors::default(),
             applied,
             log,
             newest_service: service.clone(),
@@ -157,96 +104,62 @@ impl State {
         &mut self,
         mut watch: impl FnMut(Origin, &mut Run) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        for index in self.applied.index + 1..=self.log.committed() {
-            let Some((position, entry)) = self.log.position(index).zip(self.log.entry(index))
-            else {
-                break;
-            };
-            if self.applied.view != position.view {
-                self.applied = position;
-                self.regime.enter(entry);
-                self.follow_service_version();
-                continue;
-            } else if self.lacking_version.is_some() {
-                self.stopped_for_version = self.lacking_version;
-                break;
-            }
-            self.applied = position;
-            let (origin, commands) = match Written::read(entry.batch.bytes()) {
-                Some(written) => {
-                    let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
-                    (Origin::Registers { view, slot, is_whole }, written.commands)
-                }
-                None => {
-                    let Some((stamp, commands)) = Stamp::read(&entry.batch) else { continue };
-                    if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
-                        && !Fault::NoDeduplication.is_planted()
-                    {
-                        self.ignored_batches += 1;
-                        continue;
-                    }
-                    (Origin::Client(stamp), commands)
-                }
-            };
-            let writer = self.store.writer(index);
-            let (service, max_kept_bytes) = (&*self.service, self.kept_reply_bytes);
-            let (sessions, replies) = (&mut self.sessions, Vec::new());
-            let at = SessionId { generation: position.view.generation, index, place: 0 };
-            let mut run =
-                Run { service, writer, commands, sessions, at, replies, max_kept_bytes, cut: None };
-            watch(origin, &mut run)?;
-            while run.next_write()?.is_some() {}
-            if let Origin::Client(stamp) = origin {
-                if run.cut.is_some() {
-                    self.evictions += 1;
-                    run.replies.shrink_to_fit();
-                }
-                let replies = Replies(run.replies.into());
-                self.evictions += self.clients.record(stamp, replies, self.kept_reply_bytes);
-            }
-        }
-        self.evictions += std::mem::take(&mut self.sessions.evictions);
+        while self.apply_next(&mut watch)?.is_some() {}
         Ok(())
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use recipe_core::Entropy;
-    use recipe_core::cipher::Secret;
-    use recipe_core::store::MappedArena;
-
-    use super::*;
-    use crate::KeyValue;
-
-    #[test]
-    fn each_write_is_answered_but_only_the_first_replies_are_held() {
-        let entropy = &mut Entropy::from_system();
-        let mut store =
-            Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
-        store.writer(1).set(b"k", &[0; 1000]).unwrap();
-        let large = Command::encode(&[b"SET", b"k", b"", b"NX", b"GET"]).repeat(100);
-        let batch = [large, Command::encode(&[b"DEL", b"k"])].concat();
-        let (writer, commands, replies) = (store.writer(2), Command::all_in(&batch), Vec::new());
-        let (sessions, at) =
-            (&mut Sessions::default(), SessionId { generation: 1, index: 2, place: 0 });
-        let mut run = Run {
-            service: &KeyValue,
-            writer,
-            commands,
-            sessions,
-            at,
-            replies,
-            max_kept_bytes: 2500,
-            cut: None,
+    /// Applies the next entry, if it is committed. Returns its weight plus that of its long replies.
+    pub fn apply_next(
+        &mut self,
+        watch: impl FnOnce(Origin, &mut Run) -> Result<(), StoreError>,
+    ) -> Result<Option<usize>, StoreError> {
+        let index = self.applied.index + 1;
+        let next = self.log.position(index).zip(self.log.entry(index));
+        let Some((position, entry)) = next.filter(|_| index <= self.log.committed()) else {
+            return Ok(None);
         };
-        for _ in 0..100 {
-            assert!(run.next_write().unwrap().unwrap().starts_with(b"$1000\r\n"));
-            assert!(run.replies.len() < 2500 + 1020);
+        let weight = entry.weight();
+        if self.applied.view != position.view {
+            self.ancestors.follow(std::mem::replace(&mut self.applied, position), position);
+            self.regime.enter(entry);
+            self.follow_regime();
+            return Ok(Some(weight));
+        } else if self.lacking_version.is_some() {
+            self.stopped_for_version = self.lacking_version;
+            return Ok(None);
         }
-        assert_eq!(run.next_write(), Ok(Some(&b":1\r\n"[..])));
-        assert_eq!(run.next_write(), Ok(None));
-        let kept = Replies(run.replies.into());
-        assert_eq!(kept.iter().map(<[u8]>::len).collect::<Vec<_>>(), [1009; 2]);
+        self.applied = position;
+        let (origin, commands) = match Written::read(entry.batch.bytes()) {
+            Some(written) => {
+                let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
+                (Origin::Registers { view, slot, is_whole }, written.commands)
+            }
+            None => {
+                let Some((stamp, commands)) = Stamp::read(&entry.batch) else {
+                    return Ok(Some(weight));
+                };
+                if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
+                    && !Fault::NoDeduplication.is_planted()
+                {
+                    self.ignored_batches += 1;
+                    return Ok(Some(weight));
+                }
+                (Origin::Client(stamp), commands)
+            }
+        };
+        let (store, tables) =
+            ((&*self.service, self.store.writer(index)), (&mut self.sessions, &self.listed));
+        let mut run =
+            Run::new(store, tables, commands, position.view.generation, self.kept_reply_bytes);
+        watch(origin, &mut run)?;
+        while run.next_write()?.is_some() {}
+        let reply_bytes = run.reply_bytes;
+        if let Origin::Client(stamp) = origin {
+            let (replies, is_cut) = run.finish();
+            self.evictions +=
+                u64::from(is_cut) + self.clients.record(stamp, replies, self.kept_reply_bytes);
+        }
+        self.evictions += std::mem::take(&mut self.sessions.evictions);
+        Ok(Some(weight + reply_bytes))
     }
 }

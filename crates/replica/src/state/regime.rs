@@ -5,7 +5,7 @@ use recipe_attestation::SignedCharter;
 use recipe_core::{Batch, Entry};
 use serde::{Deserialize, Serialize};
 
-use super::State;
+use super::{Holder, State, holder_of};
 use crate::wire;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -33,14 +33,26 @@ impl Regime {
 }
 
 impl State {
+    /// Takes on the clients and the service's version of the regime's charter.
+    pub(super) fn follow_regime(&mut self) {
+        self.listed.clear();
+        let Some(signed) = self.regime.signed_charter() else { return };
+        let clients = signed.charter().clients().into_iter().flat_map(|it| it.values());
+        let certificates = clients.flat_map(|client| &client.certificates);
+        self.listed.extend(certificates.map(|it| holder_of(&it.fingerprint)));
+        self.follow_service_version(signed.charter().service_version());
+    }
+
+    /// Whether the charter that the log has announced lists a client.
+    pub fn serves(&self, holder: &Holder) -> bool {
+        self.listed.contains(holder)
+    }
+
     /// The regime as of the last entry, committed or not.
     pub fn latest_regime(&self) -> Regime {
         let (mut regime, mut view) = (self.regime.clone(), self.applied.view);
-        let log = &self.log;
-        if log.end().view != view {
-            for (position, entry) in (self.applied.index + 1..)
-                .map_while(|index| log.position(index).zip(log.entry(index)))
-            {
+        if self.log.end().view != view {
+            for (position, entry) in self.unapplied() {
                 if std::mem::replace(&mut view, position.view) != position.view {
                     regime.enter(entry);
                 }

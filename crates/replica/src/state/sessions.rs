@@ -19,6 +19,10 @@ const NO_REPLY: &str = "NOREPLY this is a repeat, and its reply is no longer kep
 /// The start of the fingerprint of a client's certificate. No other certificate finds its sessions.
 pub(crate) type Holder = [u8; 16];
 
+pub(crate) fn holder_of(fingerprint: &[u8; 32]) -> Holder {
+    std::array::from_fn(|at| fingerprint[at])
+}
+
 /// The position that registered a session, so it never returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SessionId {

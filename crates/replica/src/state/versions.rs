@@ -23,12 +23,9 @@ pub(crate) fn service_versions(newest: &Arc<dyn Service>) -> RangeInclusive<u32>
 }
 
 impl State {
-    pub(super) fn follow_service_version(&mut self) {
-        if let Some(charter) = self.regime.signed_charter() {
-            let version = charter.charter().service_version();
-            let found = all(&self.newest_service).find(|service| service.version() == version);
-            self.lacking_version = found.is_none().then_some(version);
-            self.service = found.unwrap_or_else(|| self.newest_service.clone());
-        }
+    pub(super) fn follow_service_version(&mut self, version: u32) {
+        let found = all(&self.newest_service).find(|service| service.version() == version);
+        self.lacking_version = found.is_none().then_some(version);
+        self.service = found.unwrap_or_else(|| self.newest_service.clone());
     }
 }

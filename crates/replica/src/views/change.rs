@@ -86,8 +86,14 @@ impl Views {
             let round =
                 ballots().map(|(_, ballot)| ballot.promised).chain(agreed).max().unwrap_or(0);
             if round > self.own().ballot.promised {
+                if self.own().ballot.promised == 0 {
+                    let cause = self
+                        .cause_for_change(view)
+                        .map_or("other seats ask for it".into(), |it| it.to_string());
+                    tracing::info!("leaving epoch {}: {cause}", view.id.epoch);
+                }
                 self.own_mut().ballot.promised = round;
-                self.round_started_at = self.now;
+                self.round_started_at = self.stall_time;
             }
         }
     }
@@ -95,10 +101,11 @@ impl Views {
     fn wanted_round(&self, view: &View) -> u32 {
         let round = self.own().ballot.promised;
         if round == 0 {
-            return u32::from(self.is_change_due(view));
+            let may_change = self.churn.allows(self.now - self.entered_at);
+            return u32::from(may_change && self.cause_for_change(view).is_some());
         }
-        let is_late =
-            self.now - self.round_started_at >= ROUND_TIMEOUT * round.min(MAX_ROUND_TIMEOUTS);
+        let is_late = self.stall_time - self.round_started_at
+            >= ROUND_TIMEOUT * round.min(MAX_ROUND_TIMEOUTS);
         let is_led = self
             .voters(view)
             .any(|(seat, heard)| proposer(view, round) == Some(seat) && self.is_fresh(heard));

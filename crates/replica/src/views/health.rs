@@ -34,6 +34,52 @@ impl Backoff {
     }
 }
 
+/// Why a new view is due.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("seat {0} is silent, has restarted, is shutting down or is too far behind")]
+    Lost(Seat),
+    #[error("seat {0} has caught up")]
+    Ready(Seat),
+    #[error("seat {0} finds that work has stalled")]
+    Complaint(Seat),
+    #[error("the owner has changed the charter")]
+    Charter,
+}
+
+/// Spaces out view changes whatever causes them. Seats that hear different peers can each keep undoing
+/// the other's choice, and no seat's own backoff covers that.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Churn {
+    /// How many views in a row were short.
+    short_views: u32,
+}
+
+impl Churn {
+    /// An upgrade or a change of seats takes a few views in a row, and should not wait.
+    const FREE_VIEWS: u32 = 3;
+    const FIRST_WAIT: Duration = Duration::from_millis(25);
+    const LONGEST_WAIT: Duration = Duration::from_millis(1600);
+    /// A view is short if it ends within this time of when it first could.
+    const SHORT: Duration = Duration::from_millis(100);
+
+    fn wait(&self) -> Duration {
+        let doublings = self.short_views.checked_sub(Self::FREE_VIEWS);
+        doublings.map_or(Duration::ZERO, |it| {
+            Self::LONGEST_WAIT.min(Self::FIRST_WAIT * (1 << it.min(8)))
+        })
+    }
+
+    pub fn note_change(&mut self, view_lasted: Duration) {
+        let is_short = view_lasted < self.wait() + Self::SHORT;
+        self.short_views = if is_short { self.short_views.saturating_add(1) } else { 0 };
+    }
+
+    pub fn allows(&self, time_in_view: Duration) -> bool {
+        time_in_view >= self.wait()
+    }
+}
+
 impl Views {
     pub fn may_be_heeded(&self, seat: Seat) -> bool {
         self.backoffs.get(&seat).is_none_or(|backoff| !backoff.lasts(self.now))
@@ -63,7 +109,7 @@ impl Views {
     /// Whether an active member can stay so. `kept_from` is where our log begins: a member that has
     /// not applied that far cannot be brought up to date by the protocol.
     fn is_fit(&self, view: &View, seat: Seat, kept_from: Index) -> bool {
-        let has_grace = self.now - self.entered_at < self.suspect_after;
+        let has_grace = self.now - self.entered_at < self.grace;
         match self.peers.get(&seat) {
             Some(heard) if view.voter(seat, heard.incarnation).is_none() => false,
             Some(heard) => {
@@ -115,36 +161,35 @@ impl Views {
         !has_successors || !self.is_active() && self.is_open()
     }
 
-    pub(super) fn is_change_due(&self, view: &View) -> bool {
+    pub(super) fn cause_for_change(&self, view: &View) -> Option<Cause> {
         let own = self.own();
         let is_active = view.active.contains(self.me);
         let seated = || own.vouched.iter().filter(|&(&seat, _)| view.seats.contains(seat));
         let fit = own.vouched.keys().copied().chain([self.me]).collect();
         let is_amended =
             self.due_announcement(view).is_some() || self.due_seating(view, fit).is_some();
-        let gains = seated().any(|(&seat, &incarnation)| !view.is_active(seat, incarnation));
+        let gained = seated().find(|&(&seat, &incarnation)| !view.is_active(seat, incarnation));
         // A member that any voter vouches for would stay, so asking to drop it would only repeat.
         let is_vouched = |seat| {
             self.voters(view)
                 .any(|(_, heard)| self.is_fresh(heard) && heard.report.vouched.contains_key(&seat))
         };
-        let loses = !view.active.without(self.me).iter().all(is_vouched);
+        let lost = view.active.without(self.me).iter().find(|&seat| !is_vouched(seat));
         // An inactive voter counts itself, since it would take the place of whoever is lost.
-        let can_lose = seated().count() + 1 >= view.quorum();
-        let is_lost_quorum_mendable = loses
-            && self
-                .voters(view)
-                .any(|(seat, heard)| self.is_fresh(heard) && !view.active.contains(seat));
-        let is_asked = self.voters(view).any(|(seat, heard)| {
+        let has_quorum_left = seated().count() + 1 >= view.quorum();
+        let has_spare_voter = self
+            .voters(view)
+            .any(|(seat, heard)| self.is_fresh(heard) && !view.active.contains(seat));
+        let complainer = self.voters(view).find(|&(seat, heard)| {
             heard.report.condition.complains
                 && self.is_fresh(heard)
                 && (seat == self.me || self.may_be_heeded(seat))
         });
-        gains
-            || loses && can_lose
-            || is_lost_quorum_mendable
-            || is_asked
-            || is_amended
-            || !is_active && own.condition.is_ready && !self.is_kept_out(view, self.me)
+        let is_left_idle = !is_active && own.condition.is_ready && !self.is_kept_out(view, self.me);
+        (lost.filter(|_| has_quorum_left || has_spare_voter).map(Cause::Lost))
+            .or(gained.map(|(&seat, _)| Cause::Ready(seat)))
+            .or(complainer.map(|(seat, _)| Cause::Complaint(seat)))
+            .or(is_amended.then_some(Cause::Charter))
+            .or(is_left_idle.then_some(Cause::Ready(self.me)))
     }
 }

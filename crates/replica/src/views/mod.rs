@@ -17,9 +17,10 @@ use recipe_core::{Index, Position, ProtocolKind, Seat, Seats};
 
 pub(crate) use self::change::Need;
 use self::feuds::Feuds;
-use self::health::Backoff;
-pub(crate) use self::report::{Condition, Gathering, Halt, Progress, Report, View, Voter};
+use self::health::{Backoff, Churn};
+pub(crate) use self::report::{Condition, Gathering, Halt, Progress, Report, View, Vitals, Voter};
 use crate::links::Links;
+use crate::stall_clock::{StallClock, time_for};
 use crate::transfer::{Goal, Want};
 
 /// A seat's latest report.
@@ -28,6 +29,8 @@ struct Heard {
     incarnation: Incarnation,
     report: Report,
     at: Duration,
+    /// The round trip to the seat.
+    round_trip: Duration,
 }
 
 /// What one replica knows of the views and of its peers.
@@ -35,7 +38,11 @@ struct Heard {
 pub(crate) struct Views {
     me: Seat,
     now: Duration,
+    /// The time by the [`StallClock`].
+    stall_time: Duration,
     suspect_after: Duration,
+    /// How long the members of a new view have to report on it.
+    grace: Duration,
     /// Our own report is among these.
     peers: BTreeMap<Seat, Heard>,
     /// The latest charter that is known here, and whether a view is known to have announced it.
@@ -43,8 +50,13 @@ pub(crate) struct Views {
     is_announced: bool,
     /// A view that the owner has begun.
     begun: Option<View>,
+    /// The latest generation that any log is known to have reached. Earlier ones are refused.
+    fence: u64,
     entered_at: Duration,
+    /// These two are by the stall clock.
+    entered_at_stall_time: Duration,
     round_started_at: Duration,
+    churn: Churn,
     backoffs: BTreeMap<Seat, Backoff>,
     protocol: ProtocolKind,
     feuds: Feuds,
@@ -64,17 +76,23 @@ impl Views {
             incarnation: links.admission().incarnation(),
             report: Report::default(),
             at: now,
+            round_trip: Duration::ZERO,
         };
         Views {
             me,
             now,
+            stall_time: Duration::ZERO,
             suspect_after,
+            grace: suspect_after,
             peers: BTreeMap::from([(me, own)]),
             charter: links.admission().signed_charter().clone(),
             is_announced: false,
             begun: None,
+            fence: 0,
             entered_at: now,
-            round_started_at: now,
+            entered_at_stall_time: Duration::ZERO,
+            round_started_at: Duration::ZERO,
+            churn: Churn::default(),
             backoffs: BTreeMap::new(),
             protocol,
             feuds: Feuds::new(),
@@ -122,12 +140,44 @@ impl Views {
         self.own().ballot.promised > 0
     }
 
+    /// By the stall clock.
     pub fn time_in_view(&self) -> Duration {
-        self.now - self.entered_at
+        self.stall_time - self.entered_at_stall_time
     }
 
+    /// A lost packet, or TCP's slow start, holds a report up for a few round trips.
     fn is_fresh(&self, heard: &Heard) -> bool {
-        self.now - heard.at < self.suspect_after
+        (self.now - heard.at).saturating_sub(3 * heard.round_trip) < self.suspect_after
+    }
+
+    /// The seats that requests may be waiting for: the members, or all voters while the view changes.
+    pub fn awaited_seats(&self) -> Seats {
+        match self.view() {
+            Some(view) if self.is_stopped() => view.seats,
+            Some(view) => view.active,
+            None => Seats::default(),
+        }
+    }
+
+    /// Notes how a link has done since the last tick. Returns whether the seat's report is overdue, in
+    /// which case the bytes that came instead count as a sign of life.
+    pub fn note_link(
+        &mut self,
+        seat: Seat,
+        incarnation: Incarnation,
+        round_trip: Duration,
+        received_bytes: u64,
+    ) -> bool {
+        let due_at = self.now.saturating_sub(self.suspect_after / 2);
+        let heard = self.peers.get_mut(&seat).filter(|heard| heard.incarnation == incarnation);
+        heard.is_some_and(|heard| {
+            heard.round_trip = round_trip;
+            let is_overdue = heard.at < due_at;
+            if is_overdue {
+                heard.at = due_at.min(heard.at + time_for(received_bytes));
+            }
+            is_overdue
+        })
     }
 
     /// The voters of `view` whose latest reports are about it.
@@ -138,18 +188,24 @@ impl Views {
         })
     }
 
-    fn fresh_peers(&self) -> impl Iterator<Item = (Seat, &Report)> {
+    pub fn fresh_peers(&self) -> impl Iterator<Item = (Seat, &Report)> {
         let fresh =
             self.peers.iter().filter(|&(&seat, heard)| seat != self.me && self.is_fresh(heard));
         fresh.map(|(&seat, heard)| (seat, &heard.report))
     }
 
     pub fn hears_quorum(&self) -> bool {
+        self.hears_quorum_that(|_| true)
+    }
+
+    /// Whether a quorum of live voters passes `test`. Our own report has no vitals.
+    pub fn hears_quorum_that(&self, test: impl Fn(&Report) -> bool) -> bool {
         self.view().is_some_and(|view| {
             let is_live = |&(&seat, heard): &(&Seat, &Heard)| {
                 view.voter(seat, heard.incarnation).is_some()
                     && self.is_fresh(heard)
                     && heard.report.view.is_some()
+                    && test(&heard.report)
             };
             self.peers.iter().filter(is_live).count() >= view.quorum()
         })
@@ -160,8 +216,27 @@ impl Views {
         self.peers.entry(self.me).and_modify(|own| own.at = now);
     }
 
+    pub fn set_stall_time(&mut self, clock: &StallClock) {
+        (self.stall_time, self.grace) = (clock.now(), clock.stretch(self.suspect_after));
+    }
+
     pub fn handle_report(&mut self, seat: Seat, incarnation: Incarnation, report: Report) {
-        self.peers.insert(seat, Heard { incarnation, report, at: self.now });
+        let round_trip = self.peers.get(&seat).map_or(Duration::ZERO, |old| old.round_trip);
+        self.fence = self.fence.max(report.progress.end.view.generation);
+        self.peers.insert(seat, Heard { incarnation, report, at: self.now, round_trip });
+    }
+
+    /// Leaves the view for good if a later generation has begun. Returns whether it did.
+    ///
+    /// A cold start halts every seat that it does not leave out. This stops those that it left out, as
+    /// soon as they meet a seat that took part, even one that has restarted since.
+    pub fn leave_if_superseded(&mut self) -> bool {
+        let is_superseded = self.view().is_some_and(|view| view.id.generation < self.fence);
+        if is_superseded {
+            let own = self.own_mut();
+            *own = Report { progress: own.progress, ..Report::default() };
+        }
+        is_superseded
     }
 
     /// Leaves the present view for good, if the order is for a later generation.
@@ -185,8 +260,8 @@ impl Views {
 
     /// Enters the latest view that is known to be chosen, if it is a new one.
     pub fn learn(&mut self) -> Option<View> {
-        let (own, floor) =
-            (self.own().view_id(), self.own().halt.map_or(0, |halt| halt.generation));
+        let own = self.own().view_id();
+        let floor = self.own().halt.map_or(0, |halt| halt.generation).max(self.fence);
         let is_news = |view: &View| Some(view.id) > own && view.id.generation >= floor;
         let relayed = self
             .peers
@@ -203,7 +278,8 @@ impl Views {
         self.charge_for(&next);
         self.note_feuds();
         self.failed_sources.clear();
-        self.entered_at = self.now;
+        self.churn.note_change(self.now - self.entered_at);
+        (self.entered_at, self.entered_at_stall_time) = (self.now, self.stall_time);
         let own = self.own_mut();
         *own = Report { view: Some(next.clone()), progress: own.progress, ..Report::default() };
         Some(next)
@@ -236,6 +312,7 @@ impl Views {
             let Condition { complains, broken, slow, coordinator, .. } = self.own().condition;
             condition = Condition { complains, broken, slow, coordinator, ..condition };
         }
+        self.fence = self.fence.max(log.end().view.generation);
         let recorded = log.notebook().span().map(|(view, _, highest)| (view, highest));
         let own = self.own_mut();
         (own.condition, own.progress) = (condition, Progress { end: log.end(), applied, recorded });

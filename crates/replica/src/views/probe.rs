@@ -23,6 +23,7 @@ impl Views {
     /// Drops what only decides when a round starts.
     pub fn forget_timing(&mut self) {
         self.backoffs.clear();
+        self.churn = Default::default();
         let own = self.own_mut();
         (own.hears, own.ballot.wanted) = Default::default();
     }
@@ -39,6 +40,7 @@ impl Views {
 impl Serialize for Views {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let peers = self.peers.iter().map(|(seat, it)| (seat, it.incarnation, &it.report));
-        (peers.collect::<Vec<_>>(), self.edition(), &self.failed_sources).serialize(serializer)
+        (peers.collect::<Vec<_>>(), self.edition(), &self.failed_sources, self.fence)
+            .serialize(serializer)
     }
 }

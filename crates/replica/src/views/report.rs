@@ -1,6 +1,7 @@
 //! Views, and what each replica keeps telling the others about its place in them.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use recipe_attestation::Incarnation;
@@ -8,7 +9,8 @@ use recipe_core::planted::Fault;
 use recipe_core::{Index, Position, Seat, Seats, Slot, ViewId, quorum};
 use serde::{Deserialize, Serialize};
 
-use crate::state::Regime;
+use crate::Capacity;
+use crate::state::{History, Regime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Voter {
@@ -139,6 +141,22 @@ pub(crate) struct Report {
     /// The peers that it would have active in a next view.
     pub vouched: BTreeMap<Seat, Incarnation>,
     pub ballot: Ballot,
+    pub vitals: Vitals,
+    /// For the owner.
+    pub history: History,
+}
+
+/// How a replica finds its host's links and disk, and how much room it has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Vitals {
+    /// `None` from a replica that cannot report yet.
+    pub capacity: Option<Capacity>,
+    /// The longest round trip to a member.
+    pub round_trip: Duration,
+    pub sync: Duration,
+    pub is_disk_stalled: bool,
+    /// All that its links have carried while requests waited for them.
+    pub carried_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -101,6 +101,10 @@ pub(crate) struct Network {
     pub cuts: BTreeSet<(u8, u8)>,
     /// How much longer frames take from one party to another. They stay in order.
     pub lags: BTreeMap<(u8, u8), Duration>,
+    /// How many bytes a second the link from one party to another carries, where that is limited.
+    pub rates: BTreeMap<(u8, u8), u64>,
+    /// When each such link has sent all that is queued for it.
+    idle_at: BTreeMap<(u8, u8), Duration>,
     pub weather: BTreeMap<u8, Weather>,
     pub filter: Option<Filter>,
     /// When the last undisturbed frame between two parties arrives, so that they stay in order.
@@ -132,7 +136,13 @@ impl Network {
             };
             packet.bytes = filter(&mut frame).then_some(frame.bytes)?.into();
         }
-        let lag = self.lags.get(&pair).copied().unwrap_or_default();
+        let mut lag = self.lags.get(&pair).copied().unwrap_or_default();
+        if let Some(&rate) = self.rates.get(&pair) {
+            let idle_at = self.idle_at.entry(pair).or_default();
+            *idle_at = (*idle_at).max(now)
+                + Duration::from_secs_f64(packet.bytes.len() as f64 / rate as f64);
+            lag += *idle_at - now;
+        }
         let clear_at = self.clear_at.entry(pair).or_default();
         *clear_at = (*clear_at).max(now + lag + LATENCY / 3 + dice.up_to(LATENCY));
         let mut arrival = Some(*clear_at);

@@ -22,6 +22,15 @@ impl Nemesis {
                 cluster.set_weather(seat, self.draw_weather());
                 Undo::Calm(seat)
             }
+            Power::Throttle => {
+                let round_trip = Duration::from_millis(self.dice.pick(&[0, 200, 600]));
+                cluster.slow_links(seat, round_trip, self.dice.pick(&[30_000, 300_000, 3_000_000]));
+                Undo::Unthrottle(seat)
+            }
+            Power::SlowDisk => {
+                cluster.slow_disk(seat, Duration::from_millis(self.dice.pick(&[100, 500, 1500])));
+                Undo::SpeedUpDisk(seat)
+            }
             Power::Isolate => cut(cluster, around(seat, cluster)),
             Power::CutOneWay => cut(cluster, vec![self.dice.pick(&[(here, there), (there, here)])]),
             Power::CutOnePair => cut(cluster, vec![(here, there), (there, here)]),

@@ -8,6 +8,9 @@ pub(crate) enum Power {
     Weather,
     /// Puts some seats far from the others, so that what is sent to all arrives at different times.
     Lag,
+    /// Gives a seat's links a long round trip, or little bandwidth.
+    Throttle,
+    SlowDisk,
     Isolate,
     CutOneWay,
     CutOnePair,
@@ -40,6 +43,8 @@ impl Power {
         match self {
             Power::Weather => "meddle with frames",
             Power::Lag => "slow links down",
+            Power::Throttle => "throttle links",
+            Power::SlowDisk => "slow the disk down",
             Power::Isolate => "isolate",
             Power::CutOneWay => "cut a link one way",
             Power::CutOnePair => "cut one link",

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use recipe_core::Seat;
+use recipe_core::{MAX_SEATS, Seat};
 use recipe_replica::SetupError;
 
+use crate::agenda::Input;
 use crate::cluster::{Machine, Running};
 use crate::{ClockRate, Cluster, Disk, Frame, HostFiles, Process, Weather};
 
@@ -88,6 +89,17 @@ impl Cluster {
         }
     }
 
+    /// Like [`resume`](Self::resume), but the frames that arrived meanwhile are lost.
+    pub fn resume_unaware(&mut self, seat: Seat) {
+        self.change_processes(seat, |running| {
+            running
+                .backlog
+                .iter_mut()
+                .for_each(|it| it.retain(|input| !matches!(input, Input::Frame(..))));
+        });
+        self.resume(seat);
+    }
+
     /// Bends a host's clock, for its present and future replicas.
     pub fn set_clock(&mut self, seat: Seat, rate: ClockRate) {
         self.clock_rates.insert(seat.number(), rate);
@@ -103,6 +115,11 @@ impl Cluster {
     pub fn stall_disk(&mut self, seat: Seat, time: Duration) {
         let until = self.now + time;
         self.change_processes(seat, |running| running.disk_idle_at = [until; 2]);
+    }
+
+    /// Makes each of a host's syncs take this much longer, for its present and future replicas.
+    pub fn slow_disk(&mut self, seat: Seat, sync_time: Duration) {
+        self.sync_times.insert(seat.number(), sync_time);
     }
 
     /// Reads or changes the arena of the latest replica on a seat.
@@ -141,6 +158,16 @@ impl Cluster {
         self.all_seats().into_iter().for_each(|other| self.cut(seat, other));
     }
 
+    /// Gives the links between a seat and all other parties this round trip, and so many bytes a second
+    /// each way. Frames wait their turns in a queue, and none is lost.
+    pub fn slow_links(&mut self, seat: Seat, round_trip: Duration, bytes_per_second: u64) {
+        let others = (0..=MAX_SEATS).filter(|&other| other != seat.number());
+        for pair in others.flat_map(|other| [(seat.number(), other), (other, seat.number())]) {
+            self.network.lags.insert(pair, round_trip / 2);
+            self.network.rates.insert(pair, bytes_per_second);
+        }
+    }
+
     /// Sets what happens to the frames to and from a host.
     pub fn set_weather(&mut self, seat: Seat, weather: Weather) {
         self.network.weather.insert(seat.number(), weather);
@@ -151,10 +178,11 @@ impl Cluster {
         self.network.filter = Some(Box::new(filter));
     }
 
-    /// Ends all cuts, weather and filters.
+    /// Ends all cuts, weather and filters, and makes all links fast.
     pub fn heal_network(&mut self) {
         self.network.cuts.clear();
         self.network.lags.clear();
+        self.network.rates.clear();
         self.network.weather.clear();
         self.network.filter = None;
     }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use recipe_attestation::Policy;
 use recipe_core::{Seat, Seats};
-use recipe_replica::owner::{AmendmentError, BackupError, Progress, Steward, TermsChange};
+use recipe_replica::Rights;
+use recipe_replica::owner::{
+    AmendmentError, BackupError, ClientFiles, Progress, Steward, TermsChange,
+};
 
 use crate::Cluster;
 use crate::cluster::Machine;
@@ -29,8 +32,19 @@ impl Cluster {
 
     /// Has the owner's running command sign and issue a change.
     pub fn change_terms(&mut self, change: TermsChange) -> Result<(), AmendmentError> {
+        self.sign_terms(change).map(drop)
+    }
+
+    /// Has the owner's running command list a client that may do everything, and returns its files.
+    pub fn add_client(&mut self, name: &str) -> Result<ClientFiles, AmendmentError> {
+        let change =
+            TermsChange::AddClient { name: name.into(), rights: Rights::default(), days: 1 };
+        Ok(self.sign_terms(change)?.expect("a new client gets files"))
+    }
+
+    fn sign_terms(&mut self, change: TermsChange) -> Result<Option<ClientFiles>, AmendmentError> {
         self.trace.note(0, self.now, || format!("signs {change:?}"));
-        self.steward().ok_or(AmendmentError::NotServing)?.change_terms(change).map(drop)
+        self.steward().ok_or(AmendmentError::NotServing)?.change_terms(change)
     }
 
     /// Runs `recipe backup`, in place of any command of the owner's, and returns the file.

@@ -29,16 +29,20 @@ mod protocols {
 }
 
 mod admission;
+mod clients;
 mod cold_start;
 mod failover;
+mod forks;
 mod leases;
 mod members;
 mod progress;
 mod registers;
 mod revocation;
+mod room;
 mod rotation;
 mod rounds;
 mod sessions;
+mod slowness;
 mod stage;
 mod stalling;
 mod storage;

@@ -203,7 +203,7 @@ fn a_policy_that_prevents_a_cold_start_can_be_changed(protocol: ProtocolKind) {
 fn the_old_key_is_retired_only_when_no_seat_writes_under_it(protocol: ProtocolKind) {
     let (mut cluster, [_, _, c]) = start_upgrading(protocol, 3);
     // The shortest message of all is the one that asks for new secrets.
-    let shortest = Header::BYTES + 2 + TAG_BYTES;
+    let shortest = Header::BYTES + 10 + TAG_BYTES;
     let asked = cluster.lose(move |frame| {
         (frame.from, frame.lane, frame.bytes.len()) == (c.number(), Lane::Control, shortest)
     });

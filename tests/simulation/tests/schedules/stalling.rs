@@ -123,7 +123,7 @@ fn one_cut_link_does_not_keep_views_changing(protocol: ProtocolKind) {
 }
 
 fn reads_go_on_while_the_holder_hears_no_lease_round(protocol: ProtocolKind) {
-    const LONGEST_QUESTION_BYTES: usize = 66;
+    const LONGEST_QUESTION_BYTES: usize = 74;
     let (mut cluster, [a, _, tail]) = start(protocol);
     cluster.write(a, "k", "v");
     let epoch = cluster.of(a).epoch;

@@ -107,7 +107,13 @@ impl Answer {
 /// What would keep a seat out if it restarted now, given all the seats' answers.
 fn obstacle(node: &NodeStatus, all: &[Result<NodeStatus, String>]) -> Option<String> {
     let others = || all.iter().flatten().filter(|other| other.replica.seat != node.replica.seat);
-    let has_majority = others().filter(|other| other.is_ready()).count() >= quorum(all.len());
+    let ready = || others().filter(|other| other.is_ready()).map(|other| &other.replica);
+    // This seat may be all that connects the others.
+    let has_majority = ready().any(|one| {
+        let linked = ready()
+            .filter(|other| one.hears.contains(other.seat) && other.hears.contains(one.seat));
+        1 + linked.count() >= quorum(all.len())
+    });
     match &node.admission {
         None => Some("its evidence has not been checked yet".into()),
         Some(Admissibility { refusal: Some(refusal), .. }) => Some(refusal.clone()),

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use recipe_core::lease::TERM;
 use recipe_core::shield::Rejection;
 use recipe_host::status::NodeStatus;
+use recipe_replica::{Hindrance, SeatState};
 
 use super::{Answer, Report, Row};
 use crate::output::printable;
@@ -82,7 +83,13 @@ impl Row {
         let Answer::Reached(reached) = &self.answer else { return Vec::new() };
         let damage = reached.node.replica.damage.as_ref();
         let percent = reached.node.replica.store_percent;
+        // The table shows the other hindrances as the seat's state.
+        let has_vote =
+            matches!(reached.node.replica.state, SeatState::Active | SeatState::Inactive);
+        let hindrance =
+            reached.node.replica.hindrance.filter(|&it| has_vote || it == Hindrance::DiskStalled);
         let remarks = [
+            hindrance.map(|hindrance| format!("is not ready: {hindrance}")),
             damage.map(|damage| format!("has damage, which its peers will repair: {damage}")),
             (percent >= NEARLY_FULL_PERCENT).then(|| {
                 format!(

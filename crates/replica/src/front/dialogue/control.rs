@@ -6,21 +6,32 @@ use super::{Dialogue, Step, not_in_transaction};
 use crate::front::classify::{Control, STORE_IS_FULL};
 use crate::front::draft::Draft;
 use crate::front::transaction::Transaction;
+use crate::limits::MAX_WORDS;
 use crate::state::NO_SESSION;
 
 impl Dialogue {
-    pub(super) fn check_room(&self, bytes: usize, draft: &Draft) -> Result<(), String> {
-        let most = draft.limits.command_bytes;
-        match self.transaction.held_bytes() + bytes <= most {
-            true => Ok(()),
-            false => Err(format!(
-                "ERR a transaction may have at most {most} bytes, with its watched keys; split it up"
-            )),
-        }
+    /// Counts a command towards the transaction's limits, if it is within them.
+    pub(super) fn check_room(&mut self, command: Command, draft: &Draft) -> Result<(), String> {
+        self.check_size(command.encoded_bytes(), 1 + command.arguments().count(), draft)
+    }
+
+    fn check_size(&mut self, bytes: usize, words: usize, draft: &Draft) -> Result<(), String> {
+        let most_bytes = draft.limits.command_bytes;
+        let limit = if self.transaction.held_bytes() + bytes > most_bytes {
+            format!("{most_bytes} bytes")
+        } else if self.transaction.words + words > MAX_WORDS {
+            format!("{MAX_WORDS} words")
+        } else {
+            self.transaction.words += words;
+            return Ok(());
+        };
+        Err(format!(
+            "ERR a transaction may have at most {limit}, with its watched keys; split it up"
+        ))
     }
 
     pub(super) fn queue_reply(&mut self, reply: &[u8], draft: &Draft) -> Result<Step, String> {
-        self.check_room(reply.len(), draft)?;
+        self.check_size(reply.len(), 1, draft)?;
         self.transaction.queue_reply(reply);
         Ok(self.say("QUEUED", draft))
     }
@@ -40,7 +51,7 @@ impl Dialogue {
             // A position lies between entries, so it has to come before all that its unit does.
             (Control::Watch, false) if !draft.accesses.is_empty() => Step::Wait,
             (Control::Watch, false) => {
-                self.check_room(command.encoded_bytes(), draft)?;
+                self.check_room(command, draft)?;
                 self.transaction.watch(command);
                 Step::AskPosition
             }

@@ -89,6 +89,9 @@ impl Dialogue {
         if let Some(rights) = &self.rights {
             class = class.within(rights, command, draft.service);
         }
+        if self.profile.has_no_database {
+            class = class.without_store();
+        }
         if draft.is_store_full {
             class = class.without_growth(command, draft.service);
         }
@@ -163,7 +166,7 @@ impl Dialogue {
             Class::Service(_) if !self.transaction.is_open => Err(NO_SESSION.into()),
             Class::Service(Access::None) => ask(draft.service, command, draft.store)
                 .and_then(|reply| self.queue_reply(&reply, draft)),
-            Class::Service(access) => self.check_room(command.encoded_bytes(), draft).map(|()| {
+            Class::Service(access) => self.check_room(command, draft).map(|()| {
                 self.transaction.queue(command, access);
                 self.transaction.may_grow |= may_grow(command, access, draft.service);
                 self.say("QUEUED", draft)
@@ -207,6 +210,7 @@ impl Dialogue {
             }
             let mut reply = Vec::new();
             self.profile.run(errand, command, draft.service, &mut reply);
+            self.transaction.is_spoilt |= self.profile.has_no_database;
             return self.queue_reply(&reply, draft);
         }
         let is_first = draft.accesses.is_empty() && self.own.count() == 0;
@@ -216,6 +220,17 @@ impl Dialogue {
         self.profile.run(errand, command, draft.service, self.own.after(draft.accesses.len()));
         self.has_quit = errand == Errand::Quit;
         Ok(Step::Answered)
+    }
+
+    /// Like [`complete`](Self::complete), for the replies to only the first `count` of the commands.
+    pub fn complete_part<'a>(&mut self, replies: &'a [u8], count: usize) -> Cow<'a, [u8]> {
+        if count == 0 {
+            return replies.into();
+        }
+        let later = self.own.split_off(count);
+        let replies = self.complete(replies, false);
+        self.own = later;
+        replies
     }
 
     /// Turns the replies to a unit into those to all the commands that were taken with it.

@@ -48,7 +48,7 @@ impl Dialogue {
             Native::Watch => {
                 let mut arguments = command.arguments();
                 let position = arguments.next().and_then(number).ok_or(SYNTAX_ERROR)?;
-                self.check_room(command.encoded_bytes(), draft)?;
+                self.check_room(command, draft)?;
                 self.transaction.watch_since(position, arguments);
                 self.reply(draft).status("OK");
             }

@@ -118,13 +118,24 @@ impl Budget {
         self.flights.insert(unit.connection, Flight { stamp, size, bytes, reserved_bytes: 0 });
     }
 
+    pub fn has_room_for_replies(&self) -> bool {
+        self.reply_bytes < self.limit_bytes / 2
+    }
+
     pub fn reserve(&mut self, unit: &Unit) -> bool {
-        let has_room = unit.has_modest_replies() || self.reply_bytes < self.limit_bytes / 2;
-        if let Some(flight) = self.flights.get_mut(&unit.connection).filter(|_| has_room) {
-            flight.reserved_bytes = unit.reply_bytes;
-            self.reply_bytes += unit.reply_bytes;
+        let has_room = unit.has_modest_replies() || self.has_room_for_replies();
+        if has_room {
+            self.hold_replies(unit, unit.reply_bytes);
         }
         has_room
+    }
+
+    pub fn hold_replies(&mut self, unit: &Unit, bytes: usize) {
+        if let Some(flight) = self.flights.get_mut(&unit.connection) {
+            let more = bytes.saturating_sub(flight.reserved_bytes);
+            flight.reserved_bytes += more;
+            self.reply_bytes += more;
+        }
     }
 
     pub fn settle(&mut self, id: ConnectionId) -> Option<Duration> {

@@ -34,6 +34,8 @@ pub enum Flow {
 pub(crate) struct Pool {
     limits: Limits,
     now: Duration,
+    /// By the stall clock, on which requests wait.
+    stall_time: Duration,
     connections: BTreeMap<ConnectionId, Connection>,
     next_id: u64,
     /// Connections that have not finished their handshakes, and when each was opened.
@@ -56,6 +58,7 @@ impl Pool {
         Pool {
             limits,
             now,
+            stall_time: now,
             connections,
             next_id: 0,
             strangers,
@@ -214,6 +217,16 @@ impl Pool {
     /// Sets memory aside for a unit's replies, or returns `false` if that has to wait.
     pub fn reserve(&mut self, unit: &Unit) -> bool {
         self.budget.reserve(unit)
+    }
+
+    /// Whether replies that nothing was set aside for still fit.
+    pub fn has_room_for_replies(&self) -> bool {
+        self.budget.has_room_for_replies()
+    }
+
+    /// Counts replies that are held for a unit in place of what was set aside, if they are longer.
+    pub fn hold_replies(&mut self, unit: &Unit, bytes: usize) {
+        self.budget.hold_replies(unit, bytes);
     }
 
     /// A connection's unit is being answered. Returns the host's stamp on it.

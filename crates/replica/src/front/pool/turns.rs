@@ -18,7 +18,7 @@ pub(super) enum Size {
 #[derive(Clone, Copy)]
 pub(in crate::front) struct Turn {
     pub id: ConnectionId,
-    /// When they were first ready.
+    /// When they were first ready, by the stall clock.
     pub since: Duration,
     pub(super) size: Size,
 }
@@ -29,6 +29,10 @@ impl Pool {
         [Size::Modest, Size::Large].into_iter().find(|&size| {
             !self.deferred[size as usize].is_empty() && self.budget.has_room_for_unit(size)
         })
+    }
+
+    pub fn set_stall_time(&mut self, time: Duration) {
+        self.stall_time = time;
     }
 
     pub fn has_work(&self) -> bool {
@@ -50,7 +54,7 @@ impl Pool {
             if connection.has_work(allowance) && !connection.is_deferred {
                 let is_modest = connection.buffered_bytes() <= MODEST_BYTES;
                 let size = if is_modest { Size::Modest } else { Size::Large };
-                let turn = Turn { id, since: self.now, size };
+                let turn = Turn { id, since: self.stall_time, size };
                 // A part of a command makes no unit, and must not wait for each further read.
                 if self.budget.has_room_for_unit(size)
                     || !connection.has_whole_command(self.limits.command_bytes)
@@ -65,7 +69,7 @@ impl Pool {
     }
 
     pub(super) fn expire_turns(&mut self) {
-        let (now, limits) = (self.now, self.limits);
+        let (now, limits) = (self.stall_time, self.limits);
         for size in [Size::Modest, Size::Large] {
             let queue = &mut self.deferred[size as usize];
             let late = queue.partition_point(|turn| now - turn.since >= limits.wait_for_memory());

@@ -28,7 +28,9 @@ pub(crate) use self::writer::FileWriter;
 use crate::{FileKind, FileName};
 
 const MAGIC: &[u8; 8] = b"RECIPE\0\0";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
+/// Version 4 only adds to version 3: a batch names its clients, and a checkpoint its earlier generations.
+const OLDEST_VERSION: u32 = 3;
 pub(super) const HEADER_BYTES: usize = 68;
 const MARKER: &[u8; 8] = b"\xb7\x1e\xc0\x8d\x5a\xe3\x94\x6f";
 const LENGTH_BYTES: usize = 4;

@@ -5,8 +5,8 @@ use recipe_attestation::ClusterId;
 use recipe_core::cipher::TAG_BYTES;
 
 use super::{
-    FileKeys, HEADER_BYTES, Header, LENGTH_BYTES, MAGIC, MARKER, VERSION, Vault, checksum, marker,
-    name_of,
+    FileKeys, HEADER_BYTES, Header, LENGTH_BYTES, MAGIC, MARKER, OLDEST_VERSION, VERSION, Vault,
+    checksum, marker, name_of,
 };
 use crate::{Failure, FileName};
 
@@ -95,7 +95,7 @@ impl FileReader {
         };
         let (file, version) = (self.file, fields.get_u32_le());
         let cluster = ClusterId(fields.get_u128().to_be_bytes());
-        if version != VERSION {
+        if !(OLDEST_VERSION..=VERSION).contains(&version) {
             return Err(Failure::UnknownFormat { file, version });
         } else if cluster != vault.cluster {
             return Err(Failure::ForeignFile { file, cluster });

@@ -4,6 +4,7 @@
 //! arrived; what did not is sent again, byte for byte.
 
 mod ack;
+mod outbox;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -11,30 +12,25 @@ mod window;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use recipe_core::ViewId;
 use recipe_core::shield::{OVERHEAD_BYTES, Receiver, Rejection, Sender};
 
 pub(super) use self::ack::Ack;
+pub(crate) use self::outbox::Outbox;
 use self::window::{FRAMES_PER_ACK, Window};
+use crate::TICK;
 
 const FIRST_RESEND: Duration = Duration::from_millis(100);
 const SLOWEST_RESEND: Duration = Duration::from_millis(640);
 
-/// Messages that wait to be sealed.
-#[derive(Default)]
-pub(crate) struct Outbox(BytesMut);
+/// A frame that takes this much longer than the quickest to be acknowledged has waited in a queue.
+const QUEUED_FOR: Duration = TICK.saturating_mul(3);
 
-impl Outbox {
-    /// Adds one message, given in parts.
-    pub fn push(&mut self, parts: &[&[u8]]) {
-        self.0.put_u32_le(parts.iter().map(|part| part.len() as u32).sum());
-        parts.iter().for_each(|part| self.0.extend_from_slice(part));
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.0.len()
-    }
+struct Unacked {
+    counter: u64,
+    frame: Bytes,
+    sent_at: Duration,
 }
 
 pub(super) struct Lane {
@@ -44,8 +40,14 @@ pub(super) struct Lane {
     payload_bytes: usize,
 
     window: Window,
-    unacked: VecDeque<(u64, Bytes)>,
+    unacked: VecDeque<Unacked>,
     unacked_bytes: usize,
+    /// The link's latest measurement.
+    pub round_trip: Duration,
+    /// The least time in which a frame was ever acknowledged.
+    quickest_ack: Duration,
+    /// The bytes that have got through, either way, while the link was what their messages waited for.
+    pub carried_bytes: u64,
     resend_at: Duration,
     resend_after: Duration,
     /// The frames before this one were overtaken by one that arrived, so they are probably lost.
@@ -76,6 +78,9 @@ impl Lane {
             window: Window::new(window_bytes, frame_bytes),
             unacked: VecDeque::new(),
             unacked_bytes: 0,
+            round_trip: Duration::ZERO,
+            quickest_ack: Duration::MAX,
+            carried_bytes: 0,
             resend_at: Duration::ZERO,
             resend_after: FIRST_RESEND,
             overtaken_before: 0,
@@ -106,11 +111,11 @@ impl Lane {
             if self.unacked.is_empty() {
                 self.resend_at = now + self.resend_after;
             }
-            let (counter, length) = (self.sender.counter(), outbox.bytes().min(self.payload_bytes));
-            let frame = Bytes::from(self.sender.shield(&outbox.0[..length]));
-            outbox.0.advance(length);
+            let counter = self.sender.counter();
+            let frame =
+                Bytes::from(outbox.take(self.payload_bytes, |part| self.sender.shield(part)));
             self.unacked_bytes += frame.len();
-            self.unacked.push_back((counter, frame.clone()));
+            self.unacked.push_back(Unacked { counter, frame: frame.clone(), sent_at: now });
             emit(frame);
         }
     }
@@ -119,13 +124,24 @@ impl Lane {
         if ack.view != self.sender.view() {
             return;
         }
-        if self.unacked.front().is_some_and(|&(oldest, _)| ack.covers(oldest)) {
+        let is_window_full = self.unacked_bytes >= self.window.bytes;
+        if self.unacked.front().is_some_and(|oldest| ack.covers(oldest.counter)) {
             (self.resend_at, self.resend_after) = (now + FIRST_RESEND, FIRST_RESEND);
             self.window.grow(self.payload_bytes);
         }
         self.overtaken_before = ack.overtaken_before();
-        self.unacked.retain(|&(counter, _)| !ack.covers(counter));
-        self.unacked_bytes = self.unacked.iter().map(|(_, frame)| frame.len()).sum();
+        self.unacked.retain(|Unacked { counter, frame, sent_at }| {
+            if !ack.covers(*counter) {
+                return true;
+            }
+            let took = now.saturating_sub(*sent_at);
+            self.quickest_ack = self.quickest_ack.min(took);
+            if is_window_full || took > self.quickest_ack + QUEUED_FOR {
+                self.carried_bytes += frame.len() as u64;
+            }
+            self.unacked_bytes -= frame.len();
+            false
+        });
     }
 
     /// The frames to send again now. However often it is called, each comes once for one `now`.
@@ -138,12 +154,12 @@ impl Lane {
             _ => 0..std::mem::take(&mut self.overtaken_before),
         };
         self.repaired = (now, lost.end);
-        let is_late = !self.unacked.is_empty() && now >= self.resend_at;
+        let is_late = !self.unacked.is_empty() && now >= self.resend_at + 2 * self.round_trip;
         if is_late {
             self.resend_after = (2 * self.resend_after).min(SLOWEST_RESEND);
             self.resend_at = now + self.resend_after;
         }
-        if let Some(&(oldest, _)) = self.unacked.front()
+        if let Some(&Unacked { counter: oldest, .. }) = self.unacked.front()
             && (is_late || lost.contains(&oldest))
         {
             self.window.shrink(oldest, self.sender.counter());
@@ -152,10 +168,10 @@ impl Lane {
         let is_any_due = is_late || !lost.is_empty();
         let frames = self.unacked.iter().enumerate().take_while(move |_| is_any_due);
         frames
-            .filter(move |&(place, &(counter, _))| {
+            .filter(move |&(place, &Unacked { counter, .. })| {
                 lost.contains(&counter) || is_late && (place == 0 || place == last)
             })
-            .map(|(_, (_, frame))| frame.clone())
+            .map(|(_, unacked)| unacked.frame.clone())
     }
 
     pub fn receive(&mut self, frame: &[u8]) -> Result<(), Rejection> {
@@ -171,6 +187,9 @@ impl Lane {
         while let Some(payload) = due {
             self.inbox.extend_from_slice(&payload);
             self.received_bytes += payload.len() as u64;
+            if self.is_within_large_message() {
+                self.carried_bytes += payload.len() as u64;
+            }
             due = self.receiver.take_due();
         }
         Ok(())
@@ -179,6 +198,17 @@ impl Lane {
     fn next_length(&self) -> Option<usize> {
         let (length, rest) = self.inbox.split_first_chunk()?;
         Some(u32::from_le_bytes(*length) as usize).filter(|&length| length <= rest.len())
+    }
+
+    /// Whether all or part of a message has arrived, and has not been taken.
+    pub fn has_input(&self) -> bool {
+        !self.inbox.is_empty()
+    }
+
+    /// Whether the next message is one that the sender cannot have sent in one go.
+    pub fn is_within_large_message(&self) -> bool {
+        let length = self.inbox.first_chunk().map_or(0, |&it| u32::from_le_bytes(it) as usize);
+        length > self.window_bytes / 2
     }
 
     pub fn has_message(&self) -> bool {

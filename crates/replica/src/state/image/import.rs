@@ -5,7 +5,7 @@ use recipe_core::store::{Staging, Store, StoreError};
 use recipe_core::{Index, Position};
 
 use super::{Basis, Part, Piece, Standing};
-use crate::state::{Sessions, State};
+use crate::state::{Ancestors, Sessions, State};
 use crate::wire;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,8 +30,9 @@ impl From<Mismatch> for ImportError {
 /// A state that has been read in, and is kept apart until it is adopted.
 pub(crate) struct Image {
     pages: Option<(Standing, Staging)>,
-    /// They stand where the pages do.
+    /// These two stand where the pages do.
     sessions: Sessions,
+    ancestors: Ancestors,
     suffix: Suffix,
     committed: Index,
     records: Records,
@@ -88,8 +89,8 @@ impl Import {
             {
                 let pages = pages.map(|standing| (standing, store.staging()));
                 let suffix = Suffix { after, entries: Vec::new() };
-                let (sessions, records) = Default::default();
-                self.0 = Some(Image { pages, sessions, suffix, committed, records });
+                let (sessions, ancestors, records) = Default::default();
+                self.0 = Some(Image { pages, sessions, ancestors, suffix, committed, records });
             }
             (Part::Page(piece, deletions), Some(Image { pages: Some((_, staging)), .. })) => {
                 piece.stage(store, staging)?;
@@ -99,6 +100,9 @@ impl Import {
                 if part.iter().all(|(.., it)| it.is_consistent()) =>
             {
                 part.into_iter().for_each(|(holder, id, it)| sessions.insert(holder, id, it))
+            }
+            (Part::Ancestors(ancestors), Some(image @ Image { pages: Some(_), .. })) => {
+                image.ancestors = ancestors
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {
                 image.suffix.entries.extend(run.entries)
@@ -131,8 +135,8 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
-            self.sessions = image.sessions;
-            self.follow_service_version();
+            (self.sessions, self.ancestors) = (image.sessions, image.ancestors);
+            self.follow_regime();
             self.log.jump_to(self.applied);
         }
         self.log.merge(image.suffix)?;

@@ -1,0 +1,131 @@
+//! What is judged when a request arrives, and no longer holds when it takes effect.
+
+use recipe_core::ProtocolKind;
+use recipe_replica::Limits;
+use recipe_replica::owner::{DEFAULT_CLIENT, TermsChange};
+use recipe_sim::{Cluster, Op, Outcome};
+
+use crate::stage::{Stage, millis, start, start_with};
+
+for_each_protocol!(
+    nothing_that_a_revoked_client_sends_takes_effect,
+    a_pipeline_is_answered_whole_though_its_value_grew_on_the_way,
+    writes_that_read_a_grown_value_run_in_many_entries[raft, chain, allconcur],
+    commands_behind_a_refused_select_do_not_run,
+);
+
+fn raw(text: &str) -> Outcome {
+    Outcome::Raw(text.into())
+}
+
+fn is_error(outcome: &Outcome, kind: &str) -> bool {
+    matches!(outcome, Outcome::Error)
+        || matches!(outcome, Outcome::Raw(text) if text.starts_with(kind))
+}
+
+fn nothing_that_a_revoked_client_sends_takes_effect(protocol: ProtocolKind) {
+    // The seat is cut off either for less or for longer than a request waits.
+    for (cut_off, time) in [(0, 500), (0, 15_000), (1, 500), (2, 15_000)] {
+        let (mut cluster, mut seats) = start(protocol);
+        seats.swap(0, cut_off);
+        let [a, b, _] = seats;
+        cluster.start_owner(&[]);
+        cluster.until("the owner sees the cluster", |cluster| cluster.is_settled());
+        let other = cluster.add_client("other").unwrap();
+        cluster.until("the client is listed", |cluster| cluster.is_settled());
+        cluster.await_all_active();
+        assert_eq!(cluster.call(b, Op::unchecked("SET k kept")), raw("+OK"));
+
+        let lost = a.number();
+        cluster.lose(move |frame| frame.from == lost || frame.to == lost);
+        cluster.run_for(millis(3000));
+        cluster.change_terms(TermsChange::RevokeClient(DEFAULT_CLIENT.into())).unwrap();
+        cluster.until("the client is revoked", |cluster| cluster.is_settled());
+        let tickets = ["DEL k", "GET k"].map(|line| cluster.send(a, Op::unchecked(line)));
+        cluster.run_for(millis(time));
+        cluster.heal_network();
+        for outcome in tickets.map(|ticket| cluster.wait(ticket)) {
+            assert!(!outcome.is_ok() || is_error(&outcome, "-NOAUTH"), "{outcome}");
+        }
+
+        cluster.use_client(&other);
+        cluster.rest();
+        // A seat's writes take effect in order, so the revoked one is not still to come.
+        cluster.write(a, "later", "1");
+        assert_eq!(cluster.call(a, Op::unchecked("GET k")), raw("$4\\r\\nkept"));
+    }
+}
+
+const GROWN_BYTES: usize = 100_000;
+
+/// Sends a pipeline at one seat just after a large write at another, so that the first does not know the
+/// value yet. Returns how many of the replies hold it, and the most that the seat buffered.
+fn race(cluster: &mut Cluster, line: &str) -> (usize, usize) {
+    let [a, b, _] = cluster.seats();
+    for seat in [a, b] {
+        cluster.write(seat, "connected", "1");
+    }
+    cluster.slow_links(b, millis(100), 1 << 30);
+    cluster.send(a, Op::unchecked(&format!("SET k {}", ".".repeat(GROWN_BYTES))));
+    cluster.run_for(millis(10));
+    // Replies that the seat makes itself have to keep their places among the others.
+    let lines = (0..200).flat_map(|number| [line.to_owned(), format!("ECHO {number:03}")]);
+    let tickets =
+        cluster.send_to(cluster.process(b).unwrap(), lines.map(|line| Op::unchecked(&line)));
+    let mut most = 0;
+    cluster.until("the pipeline is answered", |cluster| {
+        most = cluster.buffered_bytes(b).unwrap().max(most);
+        cluster.outcome(tickets[399]).is_some()
+    });
+    let outcomes: Vec<_> = tickets.iter().filter_map(|&ticket| cluster.outcome(ticket)).collect();
+    for (number, pair) in outcomes.chunks(2).enumerate() {
+        assert_eq!(pair[1], raw(&format!("$3\\r\\n{number:03}")));
+    }
+    let is_whole =
+        |outcome: &&Outcome| matches!(outcome, Outcome::Raw(text) if text.len() > GROWN_BYTES);
+    (outcomes.iter().filter(is_whole).count(), most)
+}
+
+fn tight_limits() -> Limits {
+    Limits { output_bytes: 16 * GROWN_BYTES, ..Limits::default() }
+}
+
+fn a_pipeline_is_answered_whole_though_its_value_grew_on_the_way(protocol: ProtocolKind) {
+    let (mut cluster, _) = start_with(protocol, tight_limits());
+    // Reads that follow a write go through the log, and so behind the large one.
+    let line = if protocol.needs_all() { "SET k v NX GET" } else { "GET k" };
+    let (answered, most) = race(&mut cluster, line);
+    assert_eq!(answered, 200);
+    assert!(most < 10 * GROWN_BYTES, "{most}");
+}
+
+fn writes_that_read_a_grown_value_run_in_many_entries(protocol: ProtocolKind) {
+    let (mut cluster, [a, ..]) = start_with(protocol, tight_limits());
+    assert_eq!(race(&mut cluster, "SET k v NX GET").0, 200);
+    assert!(cluster.of(a).applied >= 100);
+    cluster.cut_all_power();
+    cluster.cold_start().unwrap();
+    assert_eq!(cluster.insist(a, Op::unchecked("STRLEN k")), raw(&format!(":{GROWN_BYTES}")));
+}
+
+fn commands_behind_a_refused_select_do_not_run(protocol: ProtocolKind) {
+    let (mut cluster, [a, ..]) = start(protocol);
+    let lines = [
+        "SET k zero",
+        "SELECT 1",
+        "SET k one",
+        "GET k",
+        "SELECT 0",
+        "MULTI",
+        "SELECT 1",
+        "SET k one",
+        "EXEC",
+        "DEL k",
+        "SELECT 0",
+        "GET k",
+    ];
+    let tickets = cluster.send_to(cluster.process(a).unwrap(), lines.map(Op::unchecked));
+    let outcomes: Vec<_> = tickets.into_iter().map(|ticket| cluster.wait(ticket)).collect();
+    assert!([1, 2, 3, 7, 8, 9].iter().all(|&at| is_error(&outcomes[at], "-E")), "{outcomes:?}");
+    assert_eq!(outcomes[11], raw("$4\\r\\nzero"));
+}
