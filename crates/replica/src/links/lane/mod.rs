@@ -218,7 +218,12 @@ impl Lane {
     pub fn next_message(&mut self) -> Option<BytesMut> {
         let length = self.next_length()?;
         self.inbox.advance(4);
-        Some(self.inbox.split_to(length))
+        let message = self.inbox.split_to(length);
+        // Otherwise the inbox would keep the memory of its longest message for as long as the link lasts.
+        if length > self.window_bytes && self.inbox.len() <= length {
+            self.inbox = self.inbox[..].into();
+        }
+        Some(message)
     }
 
     /// Acknowledgements wait for a tick unless the sender's window is filling, or a frame was lost.
