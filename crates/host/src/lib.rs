@@ -70,6 +70,7 @@
 //! # }
 //! ```
 
+mod allocator;
 mod arena;
 mod clients;
 mod clock;

@@ -18,13 +18,16 @@ const USUAL_CLIENT_BYTES: u64 = 256 * MIB;
 /// A member can then be two long commands behind, and stay in the view.
 const LEAST_LOG_BYTES: u64 = 36 * MIB;
 const LEAST_JOURNAL_BYTES: u64 = 4 * MIB;
-/// With the least limits: the program, the clients, the log, and the copies of a long command on its
-/// way to the disk and the store.
-const LEAST_OWN_BYTES: u64 = 152 * MIB;
-/// For each peer: a long command that is arriving, and the frames on their way to it.
-const PEER_BYTES: u64 = COMMAND_BYTES + 3 * MIB;
+/// Measured with the least limits: the program, the clients, the log, and the copies of a long command
+/// on its way to the disk and the store.
+const LEAST_OWN_BYTES: u64 = 148 * MIB;
+/// Each peer can have a long command arriving, and another in the log. The first fits in the above.
+const PEER_BYTES: u64 = 44 * MIB;
+/// The store is held twice, and one long value can land beyond its room.
+const LEAST_HELD_BYTES: u64 = 4 * LEAST_STORE_BYTES;
 /// Commands that are under way have half as much again as the clients' budget, and so has TLS.
 const CLIENT_COST: u64 = 2;
+const PLENTY_BYTES: u64 = 4096 * MIB;
 const BUDGET_PER_CONNECTION: u64 = 24 << 10;
 const BUDGET_PER_HANDSHAKE: u64 = 128 << 10;
 
@@ -64,10 +67,10 @@ impl Resources {
     /// hold it twice. What it leaves takes the other limits from their least towards the usual ones.
     pub fn limits(self) -> Result<Limits, Shortage> {
         let usual = Limits::default();
-        let least_bytes = LEAST_OWN_BYTES + self.seats.saturating_sub(1) * PEER_BYTES;
+        let least_bytes = LEAST_OWN_BYTES + self.seats.saturating_sub(2) * PEER_BYTES;
         let divisible_bytes = self.memory_bytes.saturating_sub(least_bytes);
-        if divisible_bytes < 2 * LEAST_STORE_BYTES {
-            return Err(Shortage::Memory(least_bytes + 2 * LEAST_STORE_BYTES));
+        if divisible_bytes < LEAST_HELD_BYTES {
+            return Err(Shortage::Memory(least_bytes + LEAST_HELD_BYTES));
         }
         let index_bytes = (self.memory_bytes / 3).min(divisible_bytes / 2);
         let journal_bytes = (self.disk_bytes.unwrap_or(u64::MAX) / 32)
@@ -106,6 +109,13 @@ impl Resources {
             journal_bytes,
             ..usual
         })
+    }
+
+    /// Makes this process frugal with freed memory, unless it has plenty.
+    pub fn tune_allocator(self) {
+        if self.memory_bytes < PLENTY_BYTES {
+            crate::allocator::return_large_blocks();
+        }
     }
 
     /// The room for keys and values that its file systems allow.
@@ -206,7 +216,7 @@ mod tests {
         memory_bytes: 6 * GIB,
         disk_bytes: Some(100 * GIB),
         arena_bytes: None,
-        seats: 7,
+        seats: 5,
         max_store_bytes: None,
     };
 
@@ -231,6 +241,18 @@ mod tests {
             ..Limits::default()
         };
         assert_eq!(format!("{limits:?}"), format!("{usual:?}"));
+    }
+
+    #[test]
+    fn a_small_disk_is_refused_or_holds_its_room_beside_the_journals() {
+        let on = |disk| Resources { disk_bytes: Some(disk * MIB), seats: 3, ..PLENTY }.limits();
+        assert!(matches!(on(200), Err(Shortage::Disk { .. })));
+        for disk in [256, 512, 1024, 4096] {
+            let Limits { capacity, journal_bytes, .. } = on(disk).unwrap();
+            assert!(
+                capacity.store_bytes * 7 / 2 + 3 * journal_bytes + 4 * COMMAND_BYTES < disk * MIB
+            );
+        }
     }
 
     #[test]

@@ -60,6 +60,7 @@ impl Room {
             seats: config.seats.len() as u64,
             max_store_bytes: self.max_store.map(|size| size.as_u64()),
         };
+        resources.tune_allocator();
         resources.limits().map_err(|shortage| match shortage {
             Shortage::Memory(needed) => anyhow!(
                 "a seat of {} needs {} of memory, and this one has {}; give it that much, \
