@@ -144,6 +144,10 @@ impl Protocol for MultiPaxos {
     }
 
     fn on_tick(&mut self, cx: &mut Cx) {
+        // A large message holds up the heartbeats behind it.
+        if cx.coordinator().is_some_and(|leader| cx.is_arriving(leader)) {
+            self.wait(cx);
+        }
         match self.role {
             _ if cx.now() < self.deadline => {}
             Role::Leader { .. } => {
@@ -166,7 +170,8 @@ impl Protocol for MultiPaxos {
 /// Phase 1.
 impl MultiPaxos {
     fn wait(&mut self, cx: &mut Cx) {
-        self.deadline = cx.now() + Duration::from_millis(cx.random(PATIENCE_MS));
+        let delays = 3 * cx.round_trip() + 2 * cx.sync_time();
+        self.deadline = cx.now() + Duration::from_millis(cx.random(PATIENCE_MS)) + delays;
     }
 
     fn yield_to(&mut self, ballot: Ballot, cx: &mut Cx) {

@@ -20,6 +20,18 @@ pub enum Fault {
     BrokenPromise,
     /// A new view takes over the highest log, and leaves the records behind.
     NoHandover,
+    /// A client's rights are judged only by the seat that takes its commands.
+    RightsOnlyAtEntry,
+    /// The owner takes any later generation for a later state.
+    AnyLaterGeneration,
+    /// A seat that has not heard a quorum's room goes by its own.
+    SilenceIsRoom,
+    /// The log that is kept for a seat that catches up may grow as long as the store.
+    EndlessCatchUpLog,
+    /// Bytes that move do not count as progress.
+    BytesAreNoProgress,
+    /// Timeouts do not grow with round trips and syncs.
+    FixedTimeouts,
 }
 
 #[cfg(not(all(feature = "planted-faults", debug_assertions)))]

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use recipe_core::planted::Fault;
 use recipe_core::store::Store;
 use recipe_core::{Seat, Seats, quorum};
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,8 @@ impl Capacities {
         let both = of_quorum(|it| it.store_bytes).zip(of_quorum(|it| it.index_bytes));
         if let Some((store_bytes, index_bytes)) = both {
             self.of_quorum = Some(Capacity { store_bytes, index_bytes });
+        } else if Fault::SilenceIsRoom.is_planted() {
+            self.of_quorum = Some(own);
         }
     }
 }

@@ -9,6 +9,8 @@
 
 use std::time::Duration;
 
+use recipe_core::planted::Fault;
+
 /// Bytes that move slower than this count for only part of the time. It is 1 Mbit/s.
 const LEAST_BYTES_PER_SECOND: f64 = 131_072.0;
 /// Peers tell of their bytes only in their reports, so bytes have to count until the next of those.
@@ -21,6 +23,7 @@ const SYNCS_PER_REQUEST: u32 = 5;
 
 /// The time that moving these bytes makes up for.
 pub(crate) fn time_for(bytes: u64) -> Duration {
+    let bytes = if Fault::BytesAreNoProgress.is_planted() { 0 } else { bytes };
     Duration::from_secs_f64(bytes as f64 / LEAST_BYTES_PER_SECOND)
 }
 
@@ -41,7 +44,9 @@ impl StallClock {
     /// A chain takes the most round trips: one for every two members, and one more. As many again are
     /// to spare.
     pub fn set_delays(&mut self, round_trip: Duration, sync: Duration, members: usize) {
-        self.delay = round_trip * (members as u32 + 2) + sync * SYNCS_PER_REQUEST;
+        if !Fault::FixedTimeouts.is_planted() {
+            self.delay = round_trip * (members as u32 + 2) + sync * SYNCS_PER_REQUEST;
+        }
     }
 
     /// The real time in which the clock advances by `time`, if no bytes move.

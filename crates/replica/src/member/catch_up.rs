@@ -1,5 +1,7 @@
 //! Bringing the state up to date from peers, and keeping enough log for peers to do the same.
 
+use recipe_core::planted::Fault;
+
 use super::Member;
 use super::steering::adopt_announced;
 use crate::state::{Basis, Image, ImportError};
@@ -93,7 +95,12 @@ impl Member {
     /// still be in the log afterwards.
     fn longest_log(&self, env: &Surroundings) -> u64 {
         let Limits { log_bytes, catch_up_log_bytes, .. } = env.limits;
-        self.state.store.payload_bytes().min(catch_up_log_bytes as u64).max(log_bytes as u64)
+        let most = if Fault::EndlessCatchUpLog.is_planted() {
+            u64::MAX
+        } else {
+            catch_up_log_bytes as u64
+        };
+        self.state.store.payload_bytes().min(most).max(log_bytes as u64)
     }
 
     pub(super) fn trim(&mut self, env: &Surroundings) {

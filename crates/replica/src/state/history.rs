@@ -3,6 +3,7 @@
 //! Positions alone cannot tell that. Any log of a later generation ends at a higher position, even one that
 //! began from an old state, and where a protocol keeps records a write is acknowledged before it has one.
 
+use recipe_core::planted::Fault;
 use recipe_core::registers::Written;
 use recipe_core::{Entry, MAX_SEATS, Position, Seat};
 use serde::{Deserialize, Serialize};
@@ -30,13 +31,15 @@ impl Ancestors {
 
     /// Where this generation ended, or else the last one before it that is remembered.
     pub fn end_of(&self, generation: u64) -> Option<Position> {
-        self.0.iter().copied().rfind(|ancestor| ancestor.view.generation <= generation)
+        let mut known = self.0.iter().copied().filter(|_| !Fault::AnyLaterGeneration.is_planted());
+        known.rfind(|ancestor| ancestor.view.generation <= generation)
     }
 
     /// For a log that ends at `end`, in a later generation than the committed position `earlier`: where it
     /// parts from the history that led there, if it does.
     pub fn fork_before(&self, end: Position, earlier: Position) -> Option<Position> {
-        if end.view.generation <= earlier.view.generation {
+        if end.view.generation <= earlier.view.generation || Fault::AnyLaterGeneration.is_planted()
+        {
             return None;
         }
         match self.end_of(earlier.view.generation) {

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use recipe_attestation::SignedCharter;
+use recipe_core::planted::Fault;
 use recipe_core::{Batch, Entry};
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +46,7 @@ impl State {
 
     /// Whether the charter that the log has announced lists a client.
     pub fn serves(&self, holder: &Holder) -> bool {
-        self.listed.contains(holder)
+        self.listed.contains(holder) || Fault::RightsOnlyAtEntry.is_planted()
     }
 
     /// The regime as of the last entry, committed or not.

@@ -9,6 +9,7 @@
 
 use std::collections::BTreeSet;
 
+use recipe_core::planted::Fault;
 use recipe_core::store::{StoreError, Writer};
 use recipe_core::{Command, Commands, Internal, Reply, Service};
 
@@ -75,7 +76,7 @@ impl<'a> Run<'a> {
 
     /// Whether the log's charter lists a client.
     pub fn serves(&self, holder: &Holder) -> bool {
-        self.listed.contains(holder)
+        self.listed.contains(holder) || Fault::RightsOnlyAtEntry.is_planted()
     }
 
     /// Runs the next write, and returns its reply. `None` if there is none, or the rest is left out.
