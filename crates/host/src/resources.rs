@@ -93,7 +93,9 @@ impl Resources {
                     as u64
         };
         let own_client_bytes = scale(LEAST_CLIENT_BYTES, usual_client_bytes);
-        let client_bytes = usual_client_bytes.min(own_client_bytes + held_bytes / CLIENT_COST);
+        // Clients borrow what the store has not filled yet, but none of what one long value can fill.
+        let lent_bytes = held_bytes.saturating_sub(LEAST_HELD_BYTES) / CLIENT_COST;
+        let client_bytes = usual_client_bytes.min(own_client_bytes + lent_bytes);
         // A checkpoint holds the entries that are not committed, too.
         let log_on_disk = (self.disk_bytes.unwrap_or(u64::MAX) / 16).max(LEAST_LOG_BYTES);
         let catch_up_log_bytes = size(scale(LEAST_LOG_BYTES, usual.catch_up_log_bytes as u64));

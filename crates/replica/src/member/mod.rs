@@ -134,7 +134,7 @@ impl Member {
             self.state.store.join_gaps(JOINED_PER_TICK);
         }
         env.front.pool.follow_store(&self.state.store);
-        if matches!(self.seat_state(), SeatState::Active | SeatState::Inactive) {
+        if self.hindrance(env).is_none() {
             env.front.pulse();
         }
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
