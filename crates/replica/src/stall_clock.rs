@@ -17,7 +17,7 @@ const LEAST_BYTES_PER_SECOND: f64 = 131_072.0;
 const MOST_CREDIT: Duration = Duration::from_millis(500);
 /// The clock runs this many times slower while bytes move. If it stood still, a host could starve one
 /// seat for as long as the others had much to send.
-const SLOWDOWN_WHILE_CARRYING: u32 = 128;
+const SLOWDOWN_WHILE_CARRYING: f64 = 128.0;
 /// ABD takes the most syncs: in each of two phases the one under way and its own. One is to spare.
 const SYNCS_PER_REQUEST: u32 = 5;
 
@@ -60,8 +60,9 @@ impl StallClock {
         self.credit = self.credit.saturating_add(time_for(carried_bytes)).min(MOST_CREDIT);
         let carrying = elapsed.min(self.credit);
         self.credit -= carrying;
-        let counted = elapsed - carrying + carrying / SLOWDOWN_WHILE_CARRYING;
-        self.now += counted.div_f64(1.0 + self.delay.as_secs_f64());
+        let stretch = 1.0 + self.delay.as_secs_f64();
+        self.now += (elapsed - carrying).div_f64(stretch)
+            + carrying.div_f64(stretch.max(SLOWDOWN_WHILE_CARRYING));
     }
 }
 
@@ -77,6 +78,7 @@ mod tests {
             (600, 0, 0, 32_000),
             (0, 1400, 0, 16_000),
             (0, 0, u64::MAX >> 8, 1000),
+            (600, 1400, u64::MAX >> 8, 1000),
             // A trickle buys only its share.
             (0, 0, 512, 115_598),
         ] {

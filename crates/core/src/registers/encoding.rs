@@ -7,6 +7,8 @@ use super::Counter;
 use crate::command::take;
 use crate::{Batch, Command, Commands, Seat, Slot};
 
+const KEPT_BYTES: usize = 1 << 20;
+
 /// A slot is a counter and then the writer's seat, so no two requests share one.
 const SEAT_BITS: u32 = 4;
 
@@ -143,8 +145,11 @@ impl RequestWriter {
     pub fn finish(&mut self, id: u64) -> Batch {
         let length = (self.keys.len() as u32).to_le_bytes();
         let bytes = [&id.to_le_bytes()[..], &length, &self.keys, &self.writes].concat();
-        self.keys.clear();
-        self.writes.clear();
+        // One large value must not cost its memory for ever.
+        for buffer in [&mut self.keys, &mut self.writes] {
+            buffer.clear();
+            buffer.shrink_to(KEPT_BYTES);
+        }
         Batch::new(bytes.into())
     }
 }

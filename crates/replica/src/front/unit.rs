@@ -72,6 +72,11 @@ impl Unit {
         }
     }
 
+    /// Whether it costs too little to hold anyone up.
+    pub fn is_modest(&self) -> bool {
+        self.has_modest_replies() && self.commands.len() <= MODEST_BYTES
+    }
+
     pub fn has_modest_replies(&self) -> bool {
         self.reply_bytes <= MODEST_BYTES
     }

@@ -93,6 +93,8 @@ impl Half {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Traffic {
     pub received_bytes: u64,
+    /// Those that belong to longer messages than heartbeats.
+    pub received_work_bytes: u64,
     /// The bytes that have got through, either way, while the link was what their messages waited for.
     pub carried_bytes: u64,
     /// A whole message waits to be taken.
@@ -107,6 +109,7 @@ impl Traffic {
     fn of(lane: &Lane) -> Self {
         Traffic {
             received_bytes: lane.received_bytes,
+            received_work_bytes: lane.received_work_bytes,
             carried_bytes: lane.carried_bytes,
             has_message: lane.has_message(),
             has_input: lane.has_input(),

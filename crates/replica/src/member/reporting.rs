@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use recipe_attestation::Party;
+
 use super::Member;
 use crate::TICK;
 use crate::session::Session;
@@ -96,21 +98,32 @@ impl Member {
         let interval = if is_changing && self.views.hears_quorum() { TICK } else { usual };
         if std::mem::take(&mut self.is_report_owed) || is_news || env.now - *at >= interval {
             self.reported = (report.clone(), env.now);
-            let history = self.history();
-            let report = Report { vitals: self.vitals(env), history, ..report.clone() };
-            let message = Control::Report(env.links.edition(), Box::new(report));
-            env.links.all().for_each(|link| link.send(&message));
+            let report = Box::new(Report { vitals: self.vitals(env), ..report.clone() });
+            let edition = env.links.edition();
+            let for_seats = Control::Report(edition, report.clone());
+            for link in env.links.all() {
+                match link.peer {
+                    Party::Seat(_) => link.send(&for_seats),
+                    Party::Owner => {
+                        let report = Report { history: self.history(), ..(*report).clone() };
+                        link.send(&Control::Report(edition, report.into()))
+                    }
+                }
+            }
         }
     }
 
     /// While it serves, the writes that it knows to be acknowledged. Otherwise those that its log holds.
     fn history(&self) -> History {
-        let marks = match (self.views.own().condition.is_running, self.protocol.registers()) {
-            (true, true) => self.requests.acknowledged(self.seat),
-            (true, false) => self.state.clients.marks(),
-            (false, has_registers) => self.state.marks_at_end(has_registers),
-        };
-        History { ancestors: self.state.latest_ancestors(), marks }
+        let has_registers = self.protocol.registers();
+        let mut history = self.state.history_at_end(has_registers);
+        if self.views.own().condition.is_running {
+            history.marks = match has_registers {
+                true => self.requests.acknowledged(self.seat),
+                false => self.state.clients.marks(),
+            };
+        }
+        history
     }
 
     /// Has the next step report, so that a new link never starts with news older than itself.

@@ -152,8 +152,10 @@ impl Member {
             }
             let (protocol, bulk) = (link.protocol_traffic(), link.bulk_traffic());
             let totals = timing.totals.entry(seat).or_default();
-            let received_bytes =
-                growth(&mut totals.received_bytes, protocol.received_bytes + bulk.received_bytes);
+            let received_bytes = growth(
+                &mut totals.received_bytes,
+                protocol.received_work_bytes + bulk.received_work_bytes,
+            );
             // The peer's next report, which would tell of these bytes, is in the queue behind them.
             if self.views.note_link(seat, link.incarnation, round_trip, received_bytes) {
                 carried_bytes += received_bytes;

@@ -174,7 +174,8 @@ impl Steward {
     fn follow(&mut self, generation: u64, serving: Seats) -> Result<(), Refusal> {
         let reports = || serving.iter().filter_map(|seat| Some(&self.roll.get(seat)?.report));
         let seen = self.record.seen;
-        reports().try_for_each(|report| check_descent(report, seen))?;
+        reports()
+            .try_for_each(|report| check_descent(report, seen.zip(Some(self.record.marks))))?;
         let seen_generation = seen.map_or(0, |seen| seen.view.generation);
         // What a superseded generation acknowledges is recorded too, so that no later start loses it
         // without a refusal.
@@ -203,7 +204,7 @@ impl Steward {
             &self.seatings(),
             self.links.charter().durability,
             &reports.collect(),
-            self.record.seen,
+            (self.record.seen, self.record.marks),
         )
     }
 

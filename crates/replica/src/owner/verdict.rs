@@ -70,14 +70,15 @@ pub enum Refusal {
     },
 }
 
-/// Checks that the generation of a replica's log began from all these committed positions.
+/// Checks that the generation of a replica's log began from all these committed positions, and the
+/// writes that were acknowledged by then.
 pub(super) fn check_descent(
     report: &Report,
-    committed: impl IntoIterator<Item = Position>,
+    committed: impl IntoIterator<Item = (Position, Marks)>,
 ) -> Result<(), Refusal> {
     let end = report.progress.end;
-    committed.into_iter().try_for_each(|reached| {
-        match report.history.ancestors.fork_before(end, reached) {
+    committed.into_iter().try_for_each(|(reached, marks)| {
+        match report.history.fork_before(end, reached, &marks) {
             Some(began) => Err(Refusal::Fork { generation: end.view.generation, began, reached }),
             None => Ok(()),
         }
@@ -95,7 +96,7 @@ fn check_other_logs(
     let beyond = seats.iter().filter_map(|seat| {
         let progress = reports.get(&seat)?.progress;
         let reached = progress.end.max(progress.last_recorded().unwrap_or_default());
-        let began = highest.history.ancestors.end_of(reached.view.generation)?;
+        let began = highest.history.ancestor(reached.view.generation)?.end;
         (reached.view.generation < generation && began < reached).then_some((reached, began))
     });
     let mut beyond: Vec<_> = beyond.collect();
@@ -117,7 +118,7 @@ pub(super) fn judge(
     seatings: &[Seating],
     durability: Durability,
     reports: &BTreeMap<Seat, &Report>,
-    seen: Option<Position>,
+    (seen, marks): (Option<Position>, Marks),
 ) -> Result<Seat, Refusal> {
     let ends = reports.iter().rev().map(|(&seat, report)| (seat, report.progress.end));
     let highest = ends.max_by_key(|&(_, end)| end);
@@ -154,8 +155,8 @@ pub(super) fn judge(
         }
     }
     let (source, found) = highest.expect("a quorum has reported");
-    let applied = reports.values().map(|report| report.progress.applied);
-    check_descent(reports[&source], seen.into_iter().chain(applied))?;
+    let applied = reports.values().map(|report| (report.progress.applied, Marks::default()));
+    check_descent(reports[&source], seen.map(|seen| (seen, marks)).into_iter().chain(applied))?;
     seatings
         .iter()
         .try_for_each(|seating| check_other_logs(reports[&source], seating.seats, reports))?;

@@ -15,6 +15,9 @@ use crate::words::quoted;
 /// The buffer for replies keeps room for the longest value, but not for the longest reply.
 const KEPT_BYTES: usize = 32 << 20;
 
+/// A key of a few bytes costs a look-up, which takes as long as copying many more.
+const COST_OF_A_COMMAND_BYTE: usize = 4;
+
 /// Why a unit's commands get errors for replies.
 #[derive(Clone, Copy)]
 pub(super) enum Setback {
@@ -79,7 +82,7 @@ impl Source<'_, '_> {
 pub(super) struct Answers {
     replies: Finished,
     limits: Limits,
-    /// The length of all replies that were made in this step.
+    /// The work of this step, in bytes of replies.
     step_bytes: usize,
     /// How much of that was not foreseen.
     excess_bytes: usize,
@@ -106,14 +109,14 @@ impl Answers {
         (self.step_bytes, self.excess_bytes) = (0, 0);
     }
 
-    /// Whether this step has made so many times the replies that are enough for one.
+    /// Whether this step has done so many times the work that is enough for one.
     pub fn has_filled_step(&self, times: usize) -> bool {
         self.step_bytes >= times * self.limits.step_reply_bytes()
     }
 
     /// Counts the replies that were made for a unit, and returns them.
     fn count(&mut self, unit: &Unit) -> &mut Finished {
-        self.step_bytes += self.replies.bytes.len();
+        self.step_bytes += self.replies.bytes.len() + COST_OF_A_COMMAND_BYTE * unit.commands.len();
         self.excess_bytes += self.replies.bytes.len().saturating_sub(unit.foreseen_bytes());
         &mut self.replies
     }

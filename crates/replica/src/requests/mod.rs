@@ -71,7 +71,12 @@ impl Requests {
         {
             self.admit(unit, front, state)?;
         }
-        while let Some(unit) = front.next_unit(state, is_store_full) {
+        // The rest waits for the next step, so that heartbeats go on.
+        let mut taken_bytes = 0;
+        while taken_bytes < 4 * self.limits.unit_bytes
+            && let Some(unit) = front.next_unit(state, is_store_full)
+        {
+            taken_bytes += unit.commands.len();
             let has_turn = self.crowded_out.is_empty() || unit.has_modest_replies();
             match has_turn && front.pool.reserve(&unit) {
                 true => self.admit(unit, front, state)?,
@@ -113,7 +118,11 @@ impl Requests {
 
     /// The protocol has started in a new view.
     pub fn resume(&mut self, state: &State, front: &mut Front) {
-        self.registers.resume(state, &mut self.answers, front);
+        self.registers.resume(&mut self.answers, front);
+        // Clients leave the log's charter only when a view opens, and a write to registers names no client.
+        for queue in self.registers.queues().into_iter().chain([&mut self.crowded_out]) {
+            queue.retain(|unit| self.answers.lets_in(unit, state, front));
+        }
     }
 
     /// Sends the waiting reads through the log.

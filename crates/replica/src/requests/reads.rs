@@ -21,7 +21,7 @@ pub(crate) struct Reads {
     asked: VecDeque<(u64, Unit)>,
     /// These wait for the entry at this index to be applied.
     confirmed: VecDeque<(Index, Unit)>,
-    /// These may run, but have long replies, of which each step makes only so many.
+    /// These may run, but are long or have long replies, and each step runs only so many.
     large: VecDeque<Unit>,
     pub(super) watch: Watch,
 }
@@ -88,7 +88,7 @@ impl Reads {
             && let Some((_, unit)) = self.confirmed.pop_front_if(is_due)
         {
             self.watch.note_progress();
-            match unit.has_modest_replies() {
+            match unit.is_modest() {
                 true => answers.run(&unit, Source::Store(state), front)?,
                 false => self.large.push_back(unit),
             }

@@ -52,6 +52,10 @@ impl Registers {
         self.queue(&unit).push_back(unit);
     }
 
+    pub fn queues(&mut self) -> [&mut VecDeque<Unit>; 2] {
+        [&mut self.reading, &mut self.writing]
+    }
+
     pub fn has_waiting(&self) -> bool {
         !self.reading.is_empty() || !self.writing.is_empty()
     }
@@ -157,9 +161,7 @@ impl Registers {
     }
 
     /// All earlier views are applied, so what they did not commit they never will.
-    ///
-    /// Clients lose their place in the log's charter only when a view opens, so that is checked here too.
-    pub fn resume(&mut self, state: &State, answers: &mut Answers, front: &mut Front) {
+    pub fn resume(&mut self, answers: &mut Answers, front: &mut Front) {
         while let Some(&id) = self.pending.keys().next_back() {
             let Pending { units, is_in_doubt, .. } = self.remove(id).unwrap_or_default();
             for unit in units.into_iter().rev() {
@@ -168,9 +170,6 @@ impl Registers {
                     false => self.queue(&unit).push_front(unit),
                 }
             }
-        }
-        for queue in [&mut self.reading, &mut self.writing] {
-            queue.retain(|unit| answers.lets_in(unit, state, front));
         }
     }
 

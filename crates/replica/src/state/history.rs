@@ -13,41 +13,11 @@ use super::{Stamp, State};
 /// Only an owner who missed this many cold starts has seen an earlier generation than is remembered.
 const MAX_ANCESTORS: usize = 16;
 
-/// Where each earlier generation ended, oldest first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Ancestors(Vec<Position>);
-
-impl Ancestors {
-    /// Notes that the entry after `last` is at `next`.
-    pub(super) fn follow(&mut self, last: Position, next: Position) {
-        if last.view.generation == next.view.generation {
-            return;
-        }
-        // A cluster that was restored from a backup begins again at generation 0.
-        self.0.retain(|ancestor| ancestor.view.generation < last.view.generation);
-        self.0.push(last);
-        self.0.drain(..self.0.len().saturating_sub(MAX_ANCESTORS));
-    }
-
-    /// Where this generation ended, or else the last one before it that is remembered.
-    pub fn end_of(&self, generation: u64) -> Option<Position> {
-        let mut known = self.0.iter().copied().filter(|_| !Fault::AnyLaterGeneration.is_planted());
-        known.rfind(|ancestor| ancestor.view.generation <= generation)
-    }
-
-    /// For a log that ends at `end`, in a later generation than the committed position `earlier`: where it
-    /// parts from the history that led there, if it does.
-    pub fn fork_before(&self, end: Position, earlier: Position) -> Option<Position> {
-        if end.view.generation <= earlier.view.generation || Fault::AnyLaterGeneration.is_planted()
-        {
-            return None;
-        }
-        match self.end_of(earlier.view.generation) {
-            Some(ended) => (ended < earlier || ended.index < earlier.index).then_some(ended),
-            // Indexes rise through all generations, so this much can still be told.
-            None => Some(*self.0.first().unwrap_or(&end)).filter(|it| it.index < earlier.index),
-        }
-    }
+/// Where an earlier generation ended, and with which writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ancestor {
+    pub end: Position,
+    pub marks: Marks,
 }
 
 /// An epoch, and within it the number of a seat's next batch, or the slot of its last write to registers.
@@ -85,11 +55,59 @@ impl Marks {
     }
 }
 
-/// What a replica tells the owner of its log.
+/// A log's earlier generations, and its writes. The state's own has only writes to registers, since the
+/// table of clients tells the others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct History {
-    pub ancestors: Ancestors,
+    /// Oldest first.
+    ancestors: Vec<Ancestor>,
     pub marks: Marks,
+}
+
+impl History {
+    /// Takes in the entry after `last`.
+    pub(super) fn follow(&mut self, last: Position, position: Position, entry: &Entry) {
+        if last.view.generation != position.view.generation {
+            // A cluster that was restored from a backup begins again at generation 0.
+            self.ancestors.retain(|it| it.end.view.generation < last.view.generation);
+            self.ancestors.push(Ancestor { end: last, marks: self.marks });
+            self.ancestors.drain(..self.ancestors.len().saturating_sub(MAX_ANCESTORS));
+        }
+        match Written::read(entry.batch.bytes()) {
+            _ if last.view != position.view => self.marks.count_settled(position),
+            Some(_) if !position.is_handover() => self.marks.count_settled(position),
+            Some(written) if written.is_whole() => written
+                .writer()
+                .into_iter()
+                .for_each(|it| self.marks.raise(it, (position.view.epoch, written.slot))),
+            _ => {}
+        }
+    }
+
+    /// This generation, or else the last one before it that is remembered.
+    pub fn ancestor(&self, generation: u64) -> Option<&Ancestor> {
+        let mut known = self.ancestors.iter().filter(|_| !Fault::AnyLaterGeneration.is_planted());
+        known.rfind(|ancestor| ancestor.end.view.generation <= generation)
+    }
+
+    /// For a log that ends at `end`, in a later generation than the committed position `earlier`: where it
+    /// parts from the history that led there and had these `marks`, if it does.
+    pub fn fork_before(&self, end: Position, earlier: Position, marks: &Marks) -> Option<Position> {
+        if end.view.generation <= earlier.view.generation || Fault::AnyLaterGeneration.is_planted()
+        {
+            return None;
+        }
+        let Some(&Ancestor { end: ended, marks: reached }) = self.ancestor(earlier.view.generation)
+        else {
+            // Indexes rise through all generations, so this much can still be told.
+            let oldest = self.ancestors.first().map_or(end, |it| it.end);
+            return (oldest.index < earlier.index).then_some(oldest);
+        };
+        // A handover has an entry for each slot that was decided, and one more.
+        let least_index = earlier.index + u64::from(ended.is_handover() && !earlier.is_handover());
+        let is_behind = ended < earlier || ended.index < least_index;
+        (is_behind || reached.seat_behind(marks).is_some()).then_some(ended)
+    }
 }
 
 impl State {
@@ -99,35 +117,31 @@ impl State {
         indexes.map_while(|index| self.log.position(index).zip(self.log.entry(index)))
     }
 
-    /// The ancestors of the last entry, committed or not.
-    pub fn latest_ancestors(&self) -> Ancestors {
-        let (mut ancestors, mut last) = (self.ancestors.clone(), self.applied);
-        if self.log.end().view.generation != last.view.generation {
-            for (position, _) in self.unapplied() {
-                ancestors.follow(std::mem::replace(&mut last, position), position);
+    /// The history that the state will have once the whole log is applied.
+    pub fn history_at_end(&self, has_registers: bool) -> History {
+        let (mut history, mut batches) = (self.history.clone(), self.clients.marks());
+        let mut last = self.applied;
+        for (position, entry) in self.unapplied() {
+            history.follow(last, position, entry);
+            if std::mem::replace(&mut last, position).view == position.view {
+                batches.count_batch(entry);
             }
         }
-        ancestors
+        // The numbers of batches go on through views and generations, so the latest tell of all.
+        if !has_registers {
+            history.marks = batches;
+            history.ancestors.iter_mut().for_each(|ancestor| ancestor.marks = batches);
+        }
+        history
     }
 
-    /// The writes that will have run once the whole log is applied.
-    pub fn marks_at_end(&self, has_registers: bool) -> Marks {
-        let (mut marks, mut view) = (self.clients.marks(), self.applied.view);
-        if has_registers {
+    /// Takes on the history of an image. Data of format 3 has none.
+    pub(super) fn adopt_history(&mut self, history: Option<History>) {
+        self.history = history.unwrap_or_else(|| {
+            let mut marks = Marks::default();
             marks.count_settled(self.applied);
-        }
-        for (position, entry) in self.unapplied() {
-            let is_opening = std::mem::replace(&mut view, position.view) != position.view;
-            if has_registers && !position.is_handover() {
-                marks.count_settled(position);
-            } else if let Some(written) = Written::read(entry.batch.bytes()) {
-                let writer = written.writer().filter(|_| written.is_whole() && !is_opening);
-                writer.into_iter().for_each(|seat| marks.raise(seat, (view.epoch, written.slot)));
-            } else if !is_opening {
-                marks.count_batch(entry);
-            }
-        }
-        marks
+            History { ancestors: Vec::new(), marks }
+        });
     }
 }
 
@@ -143,9 +157,9 @@ mod tests {
 
     #[test]
     fn a_later_generation_counts_only_if_it_began_from_what_was_seen() {
-        let mut ancestors = Ancestors::default();
-        ancestors.follow(at((10, 100)), at((30, 101)));
-        ancestors.follow(at((30, 200)), at((50, 201)));
+        let mut history = History::default();
+        history.follow(at((10, 100)), at((30, 101)), &Entry::default());
+        history.follow(at((30, 200)), at((50, 201)), &Entry::default());
         for (seen, fork) in [
             ((10, 100), None),
             ((10, 101), Some((10, 100))),
@@ -155,7 +169,11 @@ mod tests {
             ((5, 100), None),
             ((5, 101), Some((10, 100))),
         ] {
-            assert_eq!(ancestors.fork_before(at((50, 9999)), at(seen)), fork.map(at), "{seen:?}");
+            assert_eq!(
+                history.fork_before(at((50, 9999)), at(seen), &Marks::default()),
+                fork.map(at),
+                "{seen:?}"
+            );
         }
     }
 }

@@ -22,7 +22,7 @@ use recipe_core::{Position, Service, Slot, ViewId};
 
 pub(crate) use self::clients::{ClientId, Clients, Replies, Stamp};
 pub(crate) use self::execution::{Reader, bytes_read};
-pub(crate) use self::history::{Ancestors, History, Marks};
+pub(crate) use self::history::{History, Marks};
 pub(crate) use self::image::{
     Basis, Export, Image, Import, ImportError, head_regime, is_last_part, restored_head,
 };
@@ -42,7 +42,7 @@ pub(crate) struct State {
     pub regime: Regime,
     /// The clients that the regime's charter lists.
     listed: BTreeSet<Holder>,
-    ancestors: Ancestors,
+    history: History,
     /// The entry that the store and the clients stand at. It is committed, and the log holds it.
     pub applied: Position,
     pub log: Log,
@@ -76,7 +76,7 @@ impl State {
             sessions,
             regime,
             listed: BTreeSet::new(),
-            ancestors: Ancestors::default(),
+            history: History::default(),
             applied,
             log,
             newest_service: service.clone(),
@@ -120,7 +120,7 @@ impl State {
         };
         let weight = entry.weight();
         if self.applied.view != position.view {
-            self.ancestors.follow(std::mem::replace(&mut self.applied, position), position);
+            self.history.follow(std::mem::replace(&mut self.applied, position), position, entry);
             self.regime.enter(entry);
             self.follow_regime();
             return Ok(Some(weight));
@@ -128,7 +128,7 @@ impl State {
             self.stopped_for_version = self.lacking_version;
             return Ok(None);
         }
-        self.applied = position;
+        self.history.follow(std::mem::replace(&mut self.applied, position), position, entry);
         let (origin, commands) = match Written::read(entry.batch.bytes()) {
             Some(written) => {
                 let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
@@ -153,7 +153,7 @@ impl State {
             Run::new(store, tables, commands, position.view.generation, self.kept_reply_bytes);
         watch(origin, &mut run)?;
         while run.next_write()?.is_some() {}
-        let reply_bytes = run.reply_bytes;
+        let reply_bytes = run.reply_bytes + run.recalled_bytes;
         if let Origin::Client(stamp) = origin {
             let (replies, is_cut) = run.finish();
             self.evictions +=

@@ -15,6 +15,7 @@ use recipe_core::{Command, Commands, Internal, Reply, Service};
 
 use super::execution::{self, Reader};
 use super::{Holder, Label, NO_SESSION, Replies, SessionId, Sessions};
+use crate::limits::SESSIONS_REPLY_BYTES;
 use crate::wire;
 
 pub(crate) const REVOKED: &str = "NOAUTH the owner has revoked this client certificate, or never listed it; ask for one from `recipe client add`";
@@ -38,6 +39,8 @@ pub(crate) struct Run<'a> {
     allowed_bytes: Option<usize>,
     /// The length of the replies that count.
     pub(super) reply_bytes: usize,
+    /// The length of those that were recalled for repeats.
+    pub(super) recalled_bytes: usize,
     /// The first replies, as far as the table of clients keeps them, and then the latest.
     replies: Vec<u8>,
     max_kept_bytes: usize,
@@ -63,6 +66,7 @@ impl<'a> Run<'a> {
             is_refused: false,
             allowed_bytes: None,
             reply_bytes: 0,
+            recalled_bytes: 0,
             replies: Vec::new(),
             max_kept_bytes,
             cut: None,
@@ -93,7 +97,9 @@ impl<'a> Run<'a> {
         }
         let (before, reply) = self.replies.split_at_mut(start);
         before[start - 4..].copy_from_slice(&(reply.len() as u32).to_le_bytes());
-        if has_run && reply.len() >= COUNTED_REPLY_BYTES {
+        if !has_run {
+            self.recalled_bytes += reply.len();
+        } else if reply.len() >= COUNTED_REPLY_BYTES {
             self.reply_bytes += reply.len();
         }
         Ok(Some(reply))
@@ -117,6 +123,8 @@ impl<'a> Run<'a> {
     /// Returns `false` for a repeat, whose reply was merely recalled.
     #[inline]
     fn write(&mut self, command: Command) -> Result<bool, StoreError> {
+        // Only a batch that asks for the same replies again and again can need more than all that are kept.
+        let may_recall = self.recalled_bytes <= SESSIONS_REPLY_BYTES;
         let Run { service, writer, replies: out, sessions, at, .. } = self;
         at.place += 1;
         match Internal::read(command) {
@@ -128,7 +136,7 @@ impl<'a> Run<'a> {
                 let mut has_run = false;
                 match wire::decode::<Label>(label) {
                     None => Reply::new(out).error(NO_SESSION),
-                    Some(label) => sessions.once(label, at.index, out, |out| {
+                    Some(label) => sessions.once(label, at.index, may_recall, out, |out| {
                         has_run = true;
                         match label.reads {
                             true => Reader::within(*service, writer).answer(command, out),
@@ -206,6 +214,20 @@ mod tests {
         let (replies, _) =
             run(&[&from(LISTED, 5000), &reads_k(100), &from(LISTED, 9999), &deletes_k()]);
         assert_eq!(replies, ["$2000"; 3]);
+    }
+
+    #[test]
+    fn one_batch_recalls_only_so_much() {
+        let mut open = Vec::new();
+        Internal::Open(&LISTED).append_to(&mut open);
+        let session = SessionId { generation: 1, index: 2, place: 1 };
+        let label =
+            wire::encode(&Label { holder: LISTED, session, number: 0, answered: 0, reads: false });
+        let mut numbered = reads_k(1);
+        Internal::label_last(&label, &mut numbered, 0);
+        let (replies, _) = run(&[&open, &numbered.repeat(20_000)]);
+        let recalled = replies.iter().filter(|reply| *reply == "$2000").count() - 1;
+        assert_eq!((recalled, &*replies[20_000]), (SESSIONS_REPLY_BYTES.div_ceil(2009), "-NORE"));
     }
 
     #[test]

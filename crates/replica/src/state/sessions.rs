@@ -117,6 +117,7 @@ impl Sessions {
         &mut self,
         label: Label,
         index: Index,
+        may_recall: bool,
         out: &mut Vec<u8>,
         run: impl FnOnce(&mut Vec<u8>) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
@@ -127,7 +128,7 @@ impl Sessions {
         };
         session.used = index;
         if session.latest >= Some(label.number) {
-            if !session.replies.recall(label.number, out) {
+            if !may_recall || !session.replies.recall(label.number, out) {
                 Reply::new(out).error(NO_REPLY);
             }
             return Ok(());
@@ -209,7 +210,7 @@ mod tests {
             out.extend_from_slice(fresh.as_bytes());
             Ok(())
         };
-        table.once(label, 1 << 40, &mut out, run).unwrap();
+        table.once(label, 1 << 40, true, &mut out, run).unwrap();
         String::from_utf8(out).unwrap().split(' ').next().unwrap().into()
     }
 

@@ -142,7 +142,7 @@ pub(crate) struct Report {
     pub vouched: BTreeMap<Seat, Incarnation>,
     pub ballot: Ballot,
     pub vitals: Vitals,
-    /// For the owner.
+    /// Only the owner is told this.
     pub history: History,
 }
 

@@ -1,15 +1,16 @@
 //! What is judged when a request arrives, and no longer holds when it takes effect.
 
-use recipe_core::ProtocolKind;
+use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::Limits;
-use recipe_replica::owner::{DEFAULT_CLIENT, TermsChange};
+use recipe_replica::owner::{ClientFiles, DEFAULT_CLIENT, TermsChange};
 use recipe_sim::{Cluster, Op, Outcome};
 
 use crate::stage::{Stage, millis, start, start_with};
 
 for_each_protocol!(
     nothing_that_a_revoked_client_sends_takes_effect,
-    a_pipeline_is_answered_whole_though_its_value_grew_on_the_way,
+    a_revoked_write_that_waited_for_memory_does_not_run[abd],
+a_pipeline_is_answered_whole_though_its_value_grew_on_the_way,
     writes_that_read_a_grown_value_run_in_many_entries[raft, chain, allconcur],
     commands_behind_a_refused_select_do_not_run,
 );
@@ -23,24 +24,52 @@ fn is_error(outcome: &Outcome, kind: &str) -> bool {
         || matches!(outcome, Outcome::Raw(text) if text.starts_with(kind))
 }
 
+/// Writes `k`, cuts a seat off and revokes the present client. Returns another.
+fn revoke_behind_a_cut(cluster: &mut Cluster, cut_off: Seat, other_seat: Seat) -> ClientFiles {
+    cluster.start_owner(&[]);
+    cluster.until("the owner sees the cluster", |cluster| cluster.is_settled());
+    let other = cluster.add_client("other").unwrap();
+    cluster.until("the client is listed", |cluster| cluster.is_settled());
+    cluster.await_all_active();
+    assert_eq!(cluster.call(other_seat, Op::unchecked("SET k kept")), raw("+OK"));
+
+    let lost = cut_off.number();
+    cluster.lose(move |frame| frame.from == lost || frame.to == lost);
+    cluster.run_for(millis(3000));
+    cluster.change_terms(TermsChange::RevokeClient(DEFAULT_CLIENT.into())).unwrap();
+    cluster.until("the client is revoked", |cluster| cluster.is_settled());
+    other
+}
+
+/// Its own reads use up the memory for replies, so its write has not even reached the protocol.
+fn a_revoked_write_that_waited_for_memory_does_not_run(protocol: ProtocolKind) {
+    let limits = Limits {
+        client_memory_bytes: 10 * GROWN_BYTES,
+        request_timeout: millis(20_000),
+        ..Limits::default()
+    };
+    let (mut cluster, [a, b, _]) = start_with(protocol, limits);
+    cluster.call(a, Op::unchecked(&format!("SET large {}", ".".repeat(GROWN_BYTES))));
+    cluster.rest();
+    let other = revoke_behind_a_cut(&mut cluster, a, b);
+    (0..6).for_each(|_| _ = cluster.send(a, Op::unchecked("GET large")));
+    cluster.run_for(millis(50));
+    cluster.send_to(cluster.process(a).unwrap(), ["GET large", "DEL k"].map(Op::unchecked));
+    cluster.run_for(millis(50));
+    cluster.heal_network();
+    cluster.use_client(&other);
+    cluster.await_all_active();
+    cluster.run_for(millis(500));
+    assert_eq!(cluster.call(a, Op::unchecked("GET k")), raw("$4\\r\\nkept"));
+}
+
 fn nothing_that_a_revoked_client_sends_takes_effect(protocol: ProtocolKind) {
     // The seat is cut off either for less or for longer than a request waits.
     for (cut_off, time) in [(0, 500), (0, 15_000), (1, 500), (2, 15_000)] {
         let (mut cluster, mut seats) = start(protocol);
         seats.swap(0, cut_off);
         let [a, b, _] = seats;
-        cluster.start_owner(&[]);
-        cluster.until("the owner sees the cluster", |cluster| cluster.is_settled());
-        let other = cluster.add_client("other").unwrap();
-        cluster.until("the client is listed", |cluster| cluster.is_settled());
-        cluster.await_all_active();
-        assert_eq!(cluster.call(b, Op::unchecked("SET k kept")), raw("+OK"));
-
-        let lost = a.number();
-        cluster.lose(move |frame| frame.from == lost || frame.to == lost);
-        cluster.run_for(millis(3000));
-        cluster.change_terms(TermsChange::RevokeClient(DEFAULT_CLIENT.into())).unwrap();
-        cluster.until("the client is revoked", |cluster| cluster.is_settled());
+        let other = revoke_behind_a_cut(&mut cluster, a, b);
         let tickets = ["DEL k", "GET k"].map(|line| cluster.send(a, Op::unchecked(line)));
         cluster.run_for(millis(time));
         cluster.heal_network();

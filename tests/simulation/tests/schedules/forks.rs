@@ -12,6 +12,7 @@ for_each_protocol!(
     a_generation_that_began_from_less_than_was_committed_is_refused,
     a_seat_that_was_left_out_stops_when_it_meets_one_that_was_not,
     a_rollback_of_writes_that_had_not_settled_is_refused[abd],
+    a_generation_that_began_without_writes_that_had_not_settled_is_refused[abd],
 );
 
 fn refusal(cluster: &Cluster) -> Option<Refusal> {
@@ -102,8 +103,8 @@ fn a_seat_that_was_left_out_stops_when_it_meets_one_that_was_not(protocol: Proto
     }
 }
 
-fn a_rollback_of_writes_that_had_not_settled_is_refused(protocol: ProtocolKind) {
-    let (mut cluster, seats @ [a, b, c]) = start(protocol);
+/// Rolls all disks back by a write that the owner has seen acknowledged, but not settled. Returns its seat.
+fn lose_unsettled_write(cluster: &mut Cluster, seats @ [a, b, c]: [Seat; 3]) -> Seat {
     cluster.start_owner(&[]);
     // One seat's silence keeps all writes from settling.
     let silent = c.number();
@@ -119,5 +120,23 @@ fn a_rollback_of_writes_that_had_not_settled_is_refused(protocol: ProtocolKind) 
     cluster.stop_owner();
     cluster.cut_all_power();
     seats.into_iter().zip(disks).for_each(|(seat, disk)| *cluster.disk(seat) = disk);
-    assert_eq!(cluster.cold_start(), Err(Refusal::MissingWrites(a)));
+    a
+}
+
+fn a_rollback_of_writes_that_had_not_settled_is_refused(protocol: ProtocolKind) {
+    let (mut cluster, seats) = start(protocol);
+    let writer = lose_unsettled_write(&mut cluster, seats);
+    assert_eq!(cluster.cold_start(), Err(Refusal::MissingWrites(writer)));
+}
+
+fn a_generation_that_began_without_writes_that_had_not_settled_is_refused(protocol: ProtocolKind) {
+    let (mut cluster, seats) = start(protocol);
+    let old_copy = cluster.owner_files().clone();
+    lose_unsettled_write(&mut cluster, seats);
+    let current = std::mem::replace(cluster.owner_files(), old_copy);
+    cluster.cold_start().unwrap();
+    cluster.stop_owner();
+    *cluster.owner_files() = current;
+    cluster.start_owner(&[]);
+    cluster.until("the owner objects", |it| matches!(refusal(it), Some(Refusal::Fork { .. })));
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use recipe_core::{ProtocolKind, Seat};
 use recipe_replica::{Hindrance, Limits};
-use recipe_sim::{Cluster, Lane, Op, Outcome, Settings};
+use recipe_sim::{ClockRate, Cluster, Lane, Op, Outcome, Settings};
 
 use crate::stage::{Stage, millis, start};
 
@@ -14,6 +14,7 @@ for_each_protocol!(
     one_slow_disk_changes_no_view,
     a_backlog_of_small_writes_changes_no_view,
     a_disk_that_stops_shows_in_the_status,
+heartbeats_are_no_progress_however_many[raft],
     a_seat_whose_requests_stall_is_not_ready,
     syncs_beyond_the_envelope_still_get_through,
     views_change_ever_more_slowly_whatever_the_cause[chain, allconcur],
@@ -193,4 +194,16 @@ fn views_change_ever_more_slowly_whatever_the_cause(protocol: ProtocolKind) {
         let (views, _) = changes(&cluster);
         assert!(views <= 25, "{views} views with {cuts:?} cut and seat {leaving} leaving");
     }
+}
+
+/// The leader's host lets no follower's message in, and races its clock to keep the links busy.
+fn heartbeats_are_no_progress_however_many(protocol: ProtocolKind) {
+    let (mut cluster, [leader, follower, _]) = start(protocol);
+    cluster.set_clock(leader, ClockRate::Fast(1000));
+    cluster.lose(move |frame| crate::stage::is_protocol_to(frame, leader));
+    let write = cluster.send(follower, Op::set("k", "v"));
+    let epoch = cluster.of(follower).epoch;
+    let deadline = cluster.now() + millis(10_000);
+    cluster.until("time is up", |it| it.outcome(write).is_some() || it.now() > deadline);
+    assert!(cluster.of(follower).epoch > epoch && cluster.outcome(write) == Some(Outcome::Ok));
 }

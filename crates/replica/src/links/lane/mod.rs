@@ -18,6 +18,7 @@ use recipe_core::shield::{OVERHEAD_BYTES, Receiver, Rejection, Sender};
 
 pub(super) use self::ack::Ack;
 pub(crate) use self::outbox::Outbox;
+use self::outbox::WORK_BYTES;
 use self::window::{FRAMES_PER_ACK, Window};
 use crate::TICK;
 
@@ -48,6 +49,10 @@ pub(super) struct Lane {
     quickest_ack: Duration,
     /// The bytes that have got through, either way, while the link was what their messages waited for.
     pub carried_bytes: u64,
+    /// How much of what it has been given to send, and is not acknowledged, is work.
+    unacked_work_bytes: usize,
+    /// How much work has arrived.
+    pub received_work_bytes: u64,
     resend_at: Duration,
     resend_after: Duration,
     /// The frames before this one were overtaken by one that arrived, so they are probably lost.
@@ -81,6 +86,8 @@ impl Lane {
             round_trip: Duration::ZERO,
             quickest_ack: Duration::MAX,
             carried_bytes: 0,
+            unacked_work_bytes: 0,
+            received_work_bytes: 0,
             resend_at: Duration::ZERO,
             resend_after: FIRST_RESEND,
             overtaken_before: 0,
@@ -98,7 +105,7 @@ impl Lane {
             self.sender.enter_view(view);
             self.receiver.enter_view(view);
             (self.unacked_bytes, self.overtaken_before, self.resend_after) = (0, 0, FIRST_RESEND);
-            self.repaired.1 = 0;
+            (self.repaired.1, self.unacked_work_bytes) = (0, 0);
             self.window.start_over();
             self.unacked.clear();
             self.inbox.clear();
@@ -107,6 +114,7 @@ impl Lane {
 
     /// Seals as much of `outbox` as the window takes.
     pub fn flush(&mut self, outbox: &mut Outbox, now: Duration, mut emit: impl FnMut(Bytes)) {
+        self.unacked_work_bytes += std::mem::take(&mut outbox.work_bytes);
         while outbox.bytes() > 0 && self.unacked_bytes < self.window.bytes {
             if self.unacked.is_empty() {
                 self.resend_at = now + self.resend_after;
@@ -136,8 +144,10 @@ impl Lane {
             }
             let took = now.saturating_sub(*sent_at);
             self.quickest_ack = self.quickest_ack.min(took);
+            let work_bytes = frame.len().min(self.unacked_work_bytes);
+            self.unacked_work_bytes -= work_bytes;
             if is_window_full || took > self.quickest_ack + QUEUED_FOR {
-                self.carried_bytes += frame.len() as u64;
+                self.carried_bytes += work_bytes as u64;
             }
             self.unacked_bytes -= frame.len();
             false
@@ -187,8 +197,10 @@ impl Lane {
         while let Some(payload) = due {
             self.inbox.extend_from_slice(&payload);
             self.received_bytes += payload.len() as u64;
-            if self.is_within_large_message() {
-                self.carried_bytes += payload.len() as u64;
+            if self.announced_length() >= WORK_BYTES {
+                self.received_work_bytes += payload.len() as u64;
+                self.carried_bytes +=
+                    payload.len() as u64 * u64::from(self.is_within_large_message());
             }
             due = self.receiver.take_due();
         }
@@ -207,8 +219,12 @@ impl Lane {
 
     /// Whether the next message is one that the sender cannot have sent in one go.
     pub fn is_within_large_message(&self) -> bool {
-        let length = self.inbox.first_chunk().map_or(0, |&it| u32::from_le_bytes(it) as usize);
-        length > self.window_bytes / 2
+        self.announced_length() > self.window_bytes / 2
+    }
+
+    /// The length of the next message, whether all of it has arrived or not.
+    fn announced_length(&self) -> usize {
+        self.inbox.first_chunk().map_or(0, |&it| u32::from_le_bytes(it) as usize)
     }
 
     pub fn has_message(&self) -> bool {

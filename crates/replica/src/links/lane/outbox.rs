@@ -7,6 +7,10 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 /// A message of this length is not copied. It usually waits for several peers at once.
 const SHARED_BYTES: usize = 1 << 20;
 
+/// Only a message of this length counts as work. A host can race its clock, and so have its replica send
+/// any number of heartbeats.
+pub(super) const WORK_BYTES: usize = 1 << 10;
+
 /// A stream of messages, each behind its length.
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -14,6 +18,8 @@ pub(crate) struct Outbox {
     /// What follows the chunks.
     tail: BytesMut,
     bytes: usize,
+    /// How much of what was added is work, since the lane last took this.
+    pub(super) work_bytes: usize,
 }
 
 impl Outbox {
@@ -36,6 +42,7 @@ impl Outbox {
     fn begin(&mut self, length: usize) {
         self.tail.put_u32_le(length as u32);
         self.bytes += size_of::<u32>() + length;
+        self.work_bytes += if length >= WORK_BYTES { length } else { 0 };
     }
 
     pub fn bytes(&self) -> usize {

@@ -102,7 +102,7 @@ impl Export {
         let sessions = since.map(|_| session_parts(&state.sessions, part_bytes));
         let (mut tail, mut index) = (sessions.unwrap_or_default(), after.index);
         if since.is_some() {
-            tail.push_front(Part::Ancestors(state.ancestors.clone()));
+            tail.push_front(Part::History(state.history.clone().into()));
         }
         while let Some(mut run) =
             state.log.suffix(index, part_bytes).filter(|run| index < end && !run.entries.is_empty())

@@ -5,7 +5,7 @@ use recipe_core::store::{Staging, Store, StoreError};
 use recipe_core::{Index, Position};
 
 use super::{Basis, Part, Piece, Standing};
-use crate::state::{Ancestors, Sessions, State};
+use crate::state::{History, Sessions, State};
 use crate::wire;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub(crate) struct Image {
     pages: Option<(Standing, Staging)>,
     /// These two stand where the pages do.
     sessions: Sessions,
-    ancestors: Ancestors,
+    history: Option<History>,
     suffix: Suffix,
     committed: Index,
     records: Records,
@@ -89,8 +89,8 @@ impl Import {
             {
                 let pages = pages.map(|standing| (standing, store.staging()));
                 let suffix = Suffix { after, entries: Vec::new() };
-                let (sessions, ancestors, records) = Default::default();
-                self.0 = Some(Image { pages, sessions, ancestors, suffix, committed, records });
+                let (sessions, history, records) = Default::default();
+                self.0 = Some(Image { pages, sessions, history, suffix, committed, records });
             }
             (Part::Page(piece, deletions), Some(Image { pages: Some((_, staging)), .. })) => {
                 piece.stage(store, staging)?;
@@ -101,8 +101,8 @@ impl Import {
             {
                 part.into_iter().for_each(|(holder, id, it)| sessions.insert(holder, id, it))
             }
-            (Part::Ancestors(ancestors), Some(image @ Image { pages: Some(_), .. })) => {
-                image.ancestors = ancestors
+            (Part::History(history), Some(image @ Image { pages: Some(_), .. })) => {
+                image.history = Some(*history)
             }
             (Part::Entries(run), Some(image)) if run.after == image.end() => {
                 image.suffix.entries.extend(run.entries)
@@ -135,7 +135,8 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
-            (self.sessions, self.ancestors) = (image.sessions, image.ancestors);
+            self.sessions = image.sessions;
+            self.adopt_history(image.history);
             self.follow_regime();
             self.log.jump_to(self.applied);
         }

@@ -1,6 +1,6 @@
 //! A state as a stream of bounded parts. Checkpoints and state transfers are both such streams.
 //!
-//! The parts are a head, then pages, then ancestors, then sessions, then entries, then records, then an end.
+//! The parts are a head, then pages, then the history, then sessions, then entries, then records, then an end.
 
 mod export;
 mod import;
@@ -14,7 +14,7 @@ use serde_bytes::Bytes;
 pub(crate) use self::export::Export;
 pub(crate) use self::import::{Image, Import, ImportError};
 use super::sessions::Session;
-use super::{Ancestors, Clients, Holder, Regime, SessionId};
+use super::{Clients, History, Holder, Regime, SessionId};
 use crate::wire;
 
 /// What the reader of an image has already.
@@ -60,7 +60,7 @@ enum Part<'a> {
     Records(Records),
     Page(#[serde(borrow)] Piece<'a>, Deletions),
     Sessions(Vec<(Holder, SessionId, Session)>),
-    Ancestors(Ancestors),
+    History(Box<History>),
 }
 
 pub(crate) fn is_last_part(part: &[u8]) -> bool {
