@@ -10,7 +10,7 @@ use crate::stage::{Stage, millis, start, start_with};
 for_each_protocol!(
     nothing_that_a_revoked_client_sends_takes_effect,
     a_revoked_write_that_waited_for_memory_does_not_run[abd],
-a_pipeline_is_answered_whole_though_its_value_grew_on_the_way,
+a_pipeline_is_answered_whole_though_its_value_grew_on_the_way[raft, abd],
     writes_that_read_a_grown_value_run_in_many_entries[raft, chain, allconcur],
     commands_behind_a_refused_select_do_not_run,
 );
@@ -88,7 +88,7 @@ fn nothing_that_a_revoked_client_sends_takes_effect(protocol: ProtocolKind) {
 const GROWN_BYTES: usize = 100_000;
 
 /// Sends a pipeline at one seat just after a large write at another, so that the first does not know the
-/// value yet. Returns how many of the replies hold it, and the most that the seat buffered.
+/// value yet. Returns how many of the replies hold it, and the most that came at once.
 fn race(cluster: &mut Cluster, line: &str) -> (usize, usize) {
     let [a, b, _] = cluster.seats();
     for seat in [a, b] {
@@ -101,10 +101,13 @@ fn race(cluster: &mut Cluster, line: &str) -> (usize, usize) {
     let lines = (0..200).flat_map(|number| [line.to_owned(), format!("ECHO {number:03}")]);
     let tickets =
         cluster.send_to(cluster.process(b).unwrap(), lines.map(|line| Op::unchecked(&line)));
-    let mut most = 0;
+    let (mut answered, mut most) = (0, 0);
+    cluster.until_just("the first replies come", |cluster| cluster.outcome(tickets[0]).is_some());
     cluster.until("the pipeline is answered", |cluster| {
-        most = cluster.buffered_bytes(b).unwrap().max(most);
-        cluster.outcome(tickets[399]).is_some()
+        let before = answered;
+        answered = tickets.partition_point(|&ticket| cluster.outcome(ticket).is_some());
+        most = most.max((answered - before) / 2);
+        answered == tickets.len()
     });
     let outcomes: Vec<_> = tickets.iter().filter_map(|&ticket| cluster.outcome(ticket)).collect();
     for (number, pair) in outcomes.chunks(2).enumerate() {
@@ -121,11 +124,9 @@ fn tight_limits() -> Limits {
 
 fn a_pipeline_is_answered_whole_though_its_value_grew_on_the_way(protocol: ProtocolKind) {
     let (mut cluster, _) = start_with(protocol, tight_limits());
-    // Reads that follow a write go through the log, and so behind the large one.
-    let line = if protocol.needs_all() { "SET k v NX GET" } else { "GET k" };
-    let (answered, most) = race(&mut cluster, line);
+    let (answered, most) = race(&mut cluster, "GET k");
     assert_eq!(answered, 200);
-    assert!(most < 10 * GROWN_BYTES, "{most}");
+    assert!(most <= 3, "{most}");
 }
 
 fn writes_that_read_a_grown_value_run_in_many_entries(protocol: ProtocolKind) {

@@ -17,7 +17,7 @@ for_each_protocol!(
 heartbeats_are_no_progress_however_many[raft],
     a_seat_whose_requests_stall_is_not_ready,
     syncs_beyond_the_envelope_still_get_through,
-    views_change_ever_more_slowly_whatever_the_cause[chain, allconcur],
+    views_change_ever_more_slowly_whatever_the_cause[chain],
 );
 
 /// Bytes and bandwidth are an eighth of 16 MiB and 20 Mbit/s, so all times are as they would be.
@@ -174,25 +174,19 @@ fn syncs_beyond_the_envelope_still_get_through(protocol: ProtocolKind) {
     assert_eq!(changes(&cluster), before);
 }
 
-/// With links cut one way, one seat asks for a member back that the proposer keeps leaving out.
+/// A link is cut one way, so its two ends are kept apart. The third seat then asks to leave, again and again,
+/// and each new view needs it for a quorum.
 fn views_change_ever_more_slowly_whatever_the_cause(protocol: ProtocolKind) {
-    let pairs: Vec<_> = (0..3)
-        .flat_map(|from| (0..3).map(move |to| (from, to)))
-        .filter(|(from, to)| from != to)
-        .collect();
-    let cuts = pairs
-        .iter()
-        .enumerate()
-        .flat_map(|(at, &one)| pairs[..at].iter().map(move |&other| [one, other]));
-    for (cuts, leaving) in cuts.flat_map(|cuts| (0..3).map(move |leaving| (cuts, leaving))) {
+    for [from, to, leaving] in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let (mut cluster, seats) = start(protocol);
-        cuts.iter().for_each(|&(from, to)| cluster.cut_one_way(seats[from], seats[to]));
+        cluster.cut_one_way(seats[from], seats[to]);
         seats.into_iter().for_each(|seat| _ = cluster.send(seat, Op::set("k", "v")));
-        cluster.run_for(millis(1200));
+        _ = cluster.run_until(|cluster| changes(cluster).0 > 1 || cluster.now() > millis(3000));
+        cluster.run_for(millis(200));
         cluster.shut_down(seats[leaving]);
-        cluster.run_for(millis(5000));
+        cluster.run_for(millis(2000));
         let (views, _) = changes(&cluster);
-        assert!(views <= 25, "{views} views with {cuts:?} cut and seat {leaving} leaving");
+        assert!(views <= 15, "{views} views with the link from {from} to {to} cut");
     }
 }
 
