@@ -1,9 +1,13 @@
-//! Lets the simulator see what no host can: the nonces that seal, and the order of register writes.
+//! Lets the simulator see what no host can: the nonces that seal, the order of register writes, and what
+//! a protocol says.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use serde::Serialize;
+
+use crate::Seats;
 use crate::cipher::Tag;
 use crate::{Command, Slot, ViewId};
 
@@ -14,6 +18,8 @@ thread_local! {
     static REUSES: Cell<u64> = const { Cell::new(0) };
     static TAGS: RefCell<HashMap<Use, Tag>> = RefCell::default();
     static WRITES: RefCell<Vec<IssuedWrite>> = RefCell::default();
+/// `None` unless a readable trace is kept.
+static NOTES: RefCell<Option<Vec<String>>> = RefCell::default();
 }
 
 /// A write to a register has been given its version. Those of one slot are listed in order.
@@ -36,7 +42,24 @@ impl Audit {
         REUSES.set(0);
         TAGS.take();
         WRITES.take();
+        NOTES.take();
         Audit(PhantomData)
+    }
+
+    /// Whether an audit runs on this thread, as it does in the simulator.
+    #[inline]
+    pub fn is_running() -> bool {
+        AUDITING.get()
+    }
+
+    /// Keeps protocols' messages and [notes](crate::Context::trace) from now on.
+    pub fn keep_notes(&self) {
+        NOTES.set(Some(Vec::new()));
+    }
+
+    /// Those since the last call.
+    pub fn take_notes(&self) -> Vec<String> {
+        NOTES.with_borrow_mut(|notes| notes.as_mut().map(std::mem::take).unwrap_or_default())
     }
 
     /// The writes to registers since the last call.
@@ -70,6 +93,21 @@ pub(crate) fn note_seal(key: [u8; 16], nonce: u64, tag: Tag) {
             REUSES.set(REUSES.get() + 1);
         }
     }
+}
+
+#[inline]
+pub(crate) fn note(text: impl FnOnce() -> String) {
+    if AUDITING.get() && NOTES.with_borrow(Option::is_some) {
+        let text = text();
+        NOTES.with_borrow_mut(|notes| notes.get_or_insert_default().push(text));
+    }
+}
+
+#[inline]
+#[cfg_attr(not(feature = "describe-messages"), expect(unused_variables))]
+pub(crate) fn note_message(to: Seats, message: &impl Serialize) {
+    #[cfg(feature = "describe-messages")]
+    note(|| format!("to {to}: {}", crate::describe::describe(message)));
 }
 
 pub(crate) fn note_writes(view: ViewId, slot: Slot, commands: &[u8]) {

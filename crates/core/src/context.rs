@@ -1,5 +1,6 @@
 //! All that a protocol can see and do.
 
+use std::fmt::Display;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use crate::lease::Lease;
 use crate::log::Log;
 use crate::registers::Registers;
 use crate::stage::{Stage, Storage, encode, tag};
-use crate::{Batch, Entry, Index, MAX_RANK, Protocol, Rank, Seat, Seats, Slot, quorum};
+use crate::{Batch, Entry, Index, MAX_RANK, Protocol, Rank, Seat, Seats, Slot, audit, quorum};
 
 /// A protocol's view of its cluster, its peers and its storage.
 pub struct Context<'a, P> {
@@ -99,6 +100,13 @@ impl<'a, P: Protocol> Context<'a, P> {
         self.stage.delays.arriving.contains(from)
     }
 
+    /// Adds a line to the simulator's trace and diagram, as in `cx.trace(format_args!("term {term}"))`.
+    /// Anywhere else it does nothing, and `note` is not formatted.
+    #[inline]
+    pub fn trace(&self, note: impl Display) {
+        audit::note(|| note.to_string());
+    }
+
     /// A random number in `range`.
     pub fn random(&mut self, range: Range<u64>) -> u64 {
         self.stage.entropy.within(range)
@@ -143,6 +151,7 @@ impl<P: Protocol> Context<'_, P> {
         if !to.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);
         }
+        audit::note_message(to, message);
         let mark = waits_for_sync.then(|| self.stage.mark(self.log));
         match encode(&[tag::MESSAGE], message) {
             Some(bytes) => self.stage.post.send(to, &bytes, mark),
@@ -163,6 +172,7 @@ impl<P: Protocol> Context<'_, P> {
     /// each member relays the message, so it reaches every peer to which any path works. It arrives
     /// once, as from this member, and after this member's earlier flooded messages.
     pub fn flood_unsynced(&mut self, message: P::Message) {
+        audit::note_message(self.peers(), &message);
         let Stage { flood, entropy, post, .. } = self.stage;
         match encode(&[], &message) {
             Some(payload) => flood.send(&payload, entropy, post),

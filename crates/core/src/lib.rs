@@ -16,6 +16,8 @@ mod breach;
 mod cast;
 mod command;
 mod context;
+#[cfg(feature = "describe-messages")]
+mod describe;
 mod entropy;
 mod handover;
 mod internal;

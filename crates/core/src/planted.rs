@@ -32,6 +32,14 @@ pub enum Fault {
     BytesAreNoProgress,
     /// Timeouts do not grow with round trips and syncs.
     FixedTimeouts,
+    /// A cold start takes the longest log of a view, whatever its rank.
+    HighestLogByIndex,
+    /// A request to registers runs again, though a handover has taken over part of it.
+    RerunAfterPartialHandover,
+    /// A replica that takes on changed pages keeps the sessions that it had.
+    StaleSessionsAfterTransfer,
+    /// A `WATCH` within an entry is placed after that entry.
+    WatchPlacedTooLate,
 }
 
 #[cfg(not(all(feature = "planted-faults", debug_assertions)))]

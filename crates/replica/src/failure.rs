@@ -89,6 +89,11 @@ pub enum Failure {
         "the log holds entries for version {0} of the service, which this build lacks; run a build that has it"
     )]
     ServiceVersion(u32),
+    /// A committed entry is none that a replica makes. Skipping it could lose an acknowledged write.
+    #[error(
+        "entry {0} of the log cannot be read; run the release that wrote it, or report this as a bug"
+    )]
+    UnreadableEntry(u64),
     /// The protocol has a bug.
     #[error("the protocol broke a duty: {0}")]
     Protocol(#[from] Breach),

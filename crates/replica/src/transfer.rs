@@ -158,6 +158,7 @@ impl Transfer {
         if self.fetch.as_ref().is_some_and(is_served) {
             return;
         }
+        tracing::debug!(want = ?goal.want, "fetching from seat {}, having applied {}", goal.source, state.applied);
         let id = self.next_id;
         self.next_id += 1;
         // If the source cannot be asked, the fetch times out like any other, and the next is tried.
@@ -225,7 +226,10 @@ impl Transfer {
                         Some(answer) => answer,
                         None => continue,
                     },
-                    (None, _) => continue,
+                    (None, _) => {
+                        tracing::error!("{} sent a bulk message that cannot be read", from.0);
+                        continue;
+                    }
                 };
                 if let Some(export) = export {
                     self.serving.insert(
@@ -248,6 +252,8 @@ impl Transfer {
                 fetch.is_some_and(|it| it.deadline >= env.now + SILENCE_TIMEOUT);
             self.slow_fetches = self.slow_fetches.saturating_sub(had_time_to_spare.into());
         } else if let Some(fetch) = self.fetch.as_ref().filter(|fetch| env.now >= fetch.deadline) {
+            let cause = if fetch.has_begun { "it sends too slowly" } else { "it sends nothing" };
+            tracing::debug!("gave up on fetching from seat {}: {cause}", fetch.goal.source);
             self.slow_fetches = (self.slow_fetches + u32::from(fetch.has_begun)).min(20);
             outcome = Some(None);
         }

@@ -256,6 +256,7 @@ impl Raft {
     }
 
     fn lead(&mut self, cx: &mut Cx) {
+        cx.trace(format_args!("leads in term {}", self.term));
         let sent = cx.last_index();
         let progress = || Progress { sent, matched: 0, told_committed: 0, attempt: 0 };
         self.role =

@@ -126,10 +126,11 @@ impl Stage {
                 self.post.send(from.into(), &echo, Some(self.mark(log)));
             }
             tag::ECHO => self.probes.handle_echo(from, self.now),
-            tag::SETTLING => {
-                self.registers.settling.handle(from, postcard::from_bytes(&message[1..]).ok()?)
-            }
-            _ => {}
+            tag::SETTLING => match postcard::from_bytes(&message[1..]) {
+                Ok(progress) => self.registers.settling.handle(from, progress),
+                Err(_) => self.breach(Breach::BadEncoding),
+            },
+            _ => self.breach(Breach::BadEncoding),
         }
         None
     }

@@ -208,8 +208,9 @@ impl Link {
         if self.was_dialled {
             self.route = route;
         }
-        let packet: Option<(Timestamps, _)> = payload.as_deref().and_then(wire::decode);
-        let Some((timestamps, packet)) = packet else { return Ok(None) };
+        let Some(payload) = payload else { return Ok(None) };
+        let (timestamps, packet): (Timestamps, _) =
+            wire::decode(&payload).ok_or(Rejection::Malformed)?;
         self.round_trip.handle(timestamps, now);
         (self.protocol.round_trip, self.bulk.round_trip) = (self.round_trip(), self.round_trip());
         Ok(match packet {

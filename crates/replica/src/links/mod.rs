@@ -139,7 +139,10 @@ impl Links {
             None => self.handle_greeting(route, frame, now, counters),
         };
         outcome
-            .inspect_err(|&reason| *counters.rejected_frames.entry(reason).or_default() += 1)
+            .inspect_err(|&reason| {
+                tracing::trace!(?route, ?reason, "rejected a frame");
+                *counters.rejected_frames.entry(reason).or_default() += 1
+            })
             .ok()?
     }
 

@@ -45,6 +45,10 @@ impl Member {
             Ok(()) => _ = self.requests.apply(&mut self.state, &mut env.front)?,
             Err(ImportError::Store(error)) => return Err(error.into()),
             Err(ImportError::Misfit) => {
+                tracing::debug!(
+                    "got nothing that fits from seat {}, and will try another first",
+                    goal.source
+                );
                 self.views.note_failed_source(goal.source);
                 self.fetch_after = env.now + TICK;
             }

@@ -3,6 +3,7 @@
 
 mod catch_up;
 mod handover;
+mod invariants;
 mod readiness;
 mod reporting;
 mod steering;
@@ -251,6 +252,14 @@ impl Member {
 
     /// Returns whether it could do more without further input.
     pub fn step(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
+        let has_more = self.work(env)?;
+        if invariants::are_checked() {
+            self.assert_invariants();
+        }
+        Ok(has_more)
+    }
+
+    fn work(&mut self, env: &mut Surroundings) -> Result<bool, Failure> {
         self.requests.begin_step();
         if std::mem::take(&mut self.owes_apply) {
             return self.apply(env).map(|_| true);
@@ -265,6 +274,9 @@ impl Member {
             self.capacities.review(env.limits.capacity, seats, env.now);
             self.fetch(env);
             self.trim(env);
+            if invariants::are_checked() {
+                self.assert_trimmed(&env.limits);
+            }
             self.report(env);
         }
         env.front.follow(&env.links);

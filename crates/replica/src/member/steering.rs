@@ -45,6 +45,10 @@ impl Member {
                 None => (None, self.handover.ordered.clone()),
             };
             if self.hand_over()? {
+                tracing::debug!(
+                    "ended the log with the stopped view's records, at {}",
+                    self.state.log.end()
+                );
                 env.counters.handovers += 1;
                 continue;
             }
@@ -105,6 +109,10 @@ impl Member {
             && self.views.is_active()
             && !self.views.is_stopped()
         {
+            tracing::debug!(
+                "starting the protocol, since a quorum has synced the opening of epoch {}",
+                view.id.epoch
+            );
             self.transfer.cancel();
             self.session =
                 Some(Session::start(self.protocol, &view, self.seat, &mut self.state, env));

@@ -167,6 +167,7 @@ impl Steward {
         let incarnations = self.counted().map(|(seat, heard)| (seat, heard.incarnation)).collect();
         let generation = self.record.generation;
         self.attempts += 1;
+        tracing::debug!(generation, "halting all seats, since no majority serves or is about to");
         self.enter(Phase::Halting { generation, incarnations, halted_at: None, handover: None })
     }
 
@@ -242,6 +243,11 @@ impl Steward {
         let view = self.first_view(generation, source, &halted);
         match self.may_begin(gathering.map(|gathering| (source, gathering))) {
             true => {
+                tracing::debug!(
+                    generation,
+                    "beginning from the log of seat {source}, at {}",
+                    view.start
+                );
                 self.record.begun = generation;
                 self.enter(Phase::Beginning(view))
             }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use recipe_attestation::{Durability, Seating};
+use recipe_core::planted::Fault;
 use recipe_core::{Position, Seat, Seats, quorum};
 
 use crate::state::Marks;
@@ -121,7 +122,10 @@ pub(super) fn judge(
     (seen, marks): (Option<Position>, Marks),
 ) -> Result<Seat, Refusal> {
     let ends = reports.iter().rev().map(|(&seat, report)| (seat, report.progress.end));
-    let highest = ends.max_by_key(|&(_, end)| end);
+    let highest = ends.max_by_key(|&(_, end)| match Fault::HighestLogByIndex.is_planted() {
+        true => Position { rank: 0, ..end },
+        false => end,
+    });
     // A log of nothing but views' opening entries means that no view ever took a request.
     let recorded = || reports.values().filter_map(|report| report.progress.last_recorded());
     let has_served = seen.is_some()

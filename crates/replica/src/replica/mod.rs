@@ -185,7 +185,7 @@ impl Replica {
             Some(Stage::Member(member)) => &member.state,
             _ => return Ok(()),
         };
-        state.stopped_for_version.map_or(Ok(()), |version| Err(Failure::ServiceVersion(version)))
+        state.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Takes a frame from the transport.

@@ -19,7 +19,7 @@ const KEPT_BYTES: usize = 32 << 20;
 const COST_OF_A_COMMAND_BYTE: usize = 4;
 
 /// Why a unit's commands get errors for replies.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Setback {
     TimedOut,
     /// This replica skipped over the unit's place in the log, or was readmitted without it.
@@ -137,6 +137,10 @@ impl Answers {
     fn judge_excess(&mut self, unit: &Unit, place: usize, value_bytes: usize, front: &Front) {
         let excess = self.replies.bytes.len() + value_bytes - unit.foreseen_bytes();
         if !unit.accesses[place..].contains(&Access::Write) {
+            tracing::trace!(
+                place,
+                "handing reads back, since the replies are longer than foreseen"
+            );
             self.replies.shortfall = Some(Shortfall { done: place, value_bytes });
         } else {
             let fits_step = self.excess_bytes + excess <= self.limits.output_bytes;
@@ -313,6 +317,7 @@ impl Answers {
 
     /// Fails every command. Writes may still take effect if they were ever `submitted`.
     pub fn fail(&mut self, unit: &Unit, setback: Setback, submitted: bool, front: &mut Front) {
+        tracing::debug!(cause = ?setback, submitted, "failing a connection's {} commands", unit.accesses.len());
         for &access in &unit.accesses {
             setback.write_reply(submitted && access == Access::Write, &mut self.replies.bytes);
         }

@@ -247,6 +247,7 @@ impl Requests {
         }
         self.registers.watch.tick(self.registers.is_empty(), now);
         if self.writes.watch.tick(self.writes.is_empty(), now) {
+            tracing::debug!("offering the pending writes again, since none has completed lately");
             self.retries += 1;
             self.writes.offer_again();
         }
@@ -268,6 +269,11 @@ impl Requests {
     /// Whether requests have waited longer than one change of view takes.
     pub fn is_stuck(&self, now: Duration) -> bool {
         self.watches().any(|watch| watch.is_stuck(2 * self.limits.suspect_after, now))
+    }
+
+    pub fn assert_invariants(&self) {
+        self.writes.assert_invariants();
+        self.registers.assert_invariants();
     }
 
     pub fn buffered_bytes(&self) -> usize {

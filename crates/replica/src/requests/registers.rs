@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use recipe_core::planted::Fault;
 use recipe_core::registers::{RequestWriter, Write};
 use recipe_core::store::StoreError;
 use recipe_core::{Access, Batch, Register, Service, Slot, ViewId};
@@ -70,6 +71,11 @@ impl Registers {
         let units =
             unwritten.flat_map(|pending| &pending.units).filter(|unit| unit.index_bytes > 0);
         units.map(|unit| unit.growth_bytes() as u64).sum()
+    }
+
+    pub fn assert_invariants(&self) {
+        assert!(self.by_slot.len() <= self.pending.len(), "a slot has outlived its request");
+        assert!(!self.pending.is_empty() || self.pending_weight == 0, "a request is still counted");
     }
 
     pub fn is_empty(&self) -> bool {
@@ -165,7 +171,7 @@ impl Registers {
         while let Some(&id) = self.pending.keys().next_back() {
             let Pending { units, is_in_doubt, .. } = self.remove(id).unwrap_or_default();
             for unit in units.into_iter().rev() {
-                match is_in_doubt {
+                match is_in_doubt && !Fault::RerunAfterPartialHandover.is_planted() {
                     true => answers.fail(&unit, Setback::Interrupted, true, front),
                     false => self.queue(&unit).push_front(unit),
                 }

@@ -79,6 +79,18 @@ impl Writes {
         self.growth_bytes as u64
     }
 
+    pub fn assert_invariants(&self) {
+        assert!(self.offered <= self.pending.len(), "more batches were offered than are pending");
+        assert!(
+            self.client.is_some() || self.pending.is_empty(),
+            "batches are pending without a vote"
+        );
+        assert!(
+            !self.pending.is_empty() || self.pending_weight + self.growth_bytes == 0,
+            "a batch is still counted"
+        );
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.pending.is_empty()
     }

@@ -33,7 +33,8 @@ pub(crate) struct Session {
     /// The lowest slot that has a record, and since when by the stall clock.
     oldest_record: Option<(Slot, Duration)>,
     has_synced: bool,
-    was_coordinator: bool,
+    /// The last seat that was known to coordinate.
+    last_coordinator: Option<Seat>,
 }
 
 impl Session {
@@ -66,7 +67,7 @@ impl Session {
             passing_bytes: 0,
             oldest_record: None,
             has_synced: false,
-            was_coordinator: instance.coordinator() == Some(me),
+            last_coordinator: instance.coordinator(),
             instance,
         }
     }
@@ -179,11 +180,17 @@ impl Session {
         if self.instance.take_coordinator_change() {
             requests.start_over();
             self.leasing.spared = Seats::default();
-            let is_coordinator = self.coordinator() == Some(self.cast.me);
-            if !std::mem::replace(&mut self.was_coordinator, is_coordinator) && is_coordinator {
-                env.counters.elections += 1;
-                tracing::info!("became the coordinator");
-            }
+            let Some(seat) = self.coordinator() else {
+                return tracing::debug!("the protocol has no coordinator, so requests wait");
+            };
+            let Some(last) = self.last_coordinator.replace(seat).filter(|&last| last != seat)
+            else {
+                return;
+            };
+            env.counters.elections += u64::from(seat == self.cast.me);
+            tracing::info!(
+                "seat {seat} is now the coordinator: the protocol no longer heard from seat {last} in time, and elected it"
+            );
         }
     }
 

@@ -78,6 +78,8 @@ impl Way {
         let Some(outbox) = &mut self.outbox else { return false };
         let is_relinked = self.link.is_some() && self.link != link.as_ref().map(|link| link.id);
         if is_relinked || outbox.bytes() > max_bytes {
+            let cause = if is_relinked { "its link was replaced" } else { "too much waits for it" };
+            tracing::info!("gave up on reaching seat {} in this view: {cause}", self.seat);
             env.counters.broken_lanes += 1;
             self.outbox = None;
         } else if let Some(link) = link.filter(|_| outbox.bytes() > 0) {

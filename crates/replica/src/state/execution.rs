@@ -1,5 +1,6 @@
 //! Runs one command: a client's through the service, and a transaction as all of its own.
 
+use recipe_core::planted::Fault;
 use recipe_core::store::{Contents, StoreError, Value, Writer};
 use recipe_core::{Access, Command, Index, Internal, Reply, Service, Watches};
 
@@ -17,7 +18,9 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// The store between two writes of an entry.
     pub(super) fn within(service: &'a dyn Service, writer: &'a Writer) -> Self {
-        Reader { service, contents: writer, complete: writer.version().saturating_sub(1) }
+        let complete =
+            writer.version().saturating_sub((!Fault::WatchPlacedTooLate.is_planted()).into());
+        Reader { service, contents: writer, complete }
     }
 
     /// About how much of the store a command would read, up to where it would be refused.

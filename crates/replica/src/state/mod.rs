@@ -31,6 +31,7 @@ pub(crate) use self::run::{REVOKED, Run};
 pub(crate) use self::scrub::Scrub;
 pub(crate) use self::sessions::{Holder, Label, NO_SESSION, SessionId, Sessions, holder_of};
 pub(crate) use self::versions::service_versions;
+use crate::Failure;
 
 /// How many flushed pages are freed in each tick: about 5,000 keys.
 const SWEPT_PAGES: usize = 32;
@@ -51,8 +52,8 @@ pub(crate) struct State {
     newest_service: Arc<dyn Service>,
     /// The version that the regime names, if this build lacks it.
     lacking_version: Option<u32>,
-    /// That version, once an entry has needed it. Nothing more is applied then.
-    pub stopped_for_version: Option<u32>,
+    /// Why the next entry cannot be applied. Nothing more is then.
+    pub failure: Option<Failure>,
     kept_reply_bytes: usize,
     /// Batches that were committed again or out of turn.
     pub ignored_batches: u64,
@@ -82,7 +83,7 @@ impl State {
             newest_service: service.clone(),
             service,
             lacking_version: None,
-            stopped_for_version: None,
+            failure: None,
             kept_reply_bytes,
             ignored_batches: 0,
             evictions: 0,
@@ -120,27 +121,38 @@ impl State {
         };
         let weight = entry.weight();
         if self.applied.view != position.view {
+            if !self.regime.enter(entry) {
+                self.failure = Some(Failure::UnreadableEntry(index));
+                return Ok(None);
+            }
             self.history.follow(std::mem::replace(&mut self.applied, position), position, entry);
-            self.regime.enter(entry);
             self.follow_regime();
             return Ok(Some(weight));
-        } else if self.lacking_version.is_some() {
-            self.stopped_for_version = self.lacking_version;
+        } else if let Some(version) = self.lacking_version {
+            self.failure = Some(Failure::ServiceVersion(version));
             return Ok(None);
         }
-        self.history.follow(std::mem::replace(&mut self.applied, position), position, entry);
+        let before = std::mem::replace(&mut self.applied, position);
+        self.history.follow(before, position, entry);
         let (origin, commands) = match Written::read(entry.batch.bytes()) {
             Some(written) => {
                 let (view, slot, is_whole) = (position.view, written.slot, written.is_whole());
                 (Origin::Registers { view, slot, is_whole }, written.commands)
             }
+            None if entry.batch.bytes().is_empty() => return Ok(Some(weight)),
             None => {
                 let Some((stamp, commands)) = Stamp::read(&entry.batch) else {
-                    return Ok(Some(weight));
+                    (self.applied, self.failure) = (before, Some(Failure::UnreadableEntry(index)));
+                    return Ok(None);
                 };
                 if self.clients.next_sequence(stamp.client) != Some(stamp.sequence)
                     && !Fault::NoDeduplication.is_planted()
                 {
+                    tracing::trace!(
+                        index,
+                        ?stamp,
+                        "ignoring a batch that is repeated or out of turn"
+                    );
                     self.ignored_batches += 1;
                     return Ok(Some(weight));
                 }
@@ -161,5 +173,32 @@ impl State {
         }
         self.evictions += std::mem::take(&mut self.sessions.evictions);
         Ok(Some(weight + reply_bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use recipe_core::cipher::Secret;
+    use recipe_core::store::MappedArena;
+    use recipe_core::{Batch, Entropy, Entry};
+
+    use super::*;
+
+    #[test]
+    fn an_entry_that_cannot_be_read_is_not_skipped() {
+        for view in [ViewId::default(), ViewId { generation: 1, epoch: 1 }] {
+            let entropy = &mut Entropy::from_system();
+            let store =
+                Store::new(Box::new(MappedArena::anonymous()), &Secret::generate(entropy), entropy);
+            let mut state = State::new(store, Arc::new(crate::KeyValue), 100);
+            state.log.append(ViewId::default(), Entry::default());
+            state.log.append(view, Entry { rank: 1, batch: Batch::new(vec![0xff].into()) });
+            state.log.commit(2).unwrap();
+            state.apply(|_, _| Ok(())).unwrap();
+            assert_eq!(
+                (state.applied.index, state.failure),
+                (1, Some(Failure::UnreadableEntry(2)))
+            );
+        }
     }
 }

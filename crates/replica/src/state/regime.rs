@@ -22,10 +22,13 @@ impl Regime {
         Entry { rank: 0, batch: Batch::new(wire::encode(self).into()) }
     }
 
-    pub(super) fn enter(&mut self, opening: &Entry) {
-        if let Some(Regime { seated, charter }) = wire::decode(opening.batch.bytes()) {
-            *self = Regime { seated, charter: charter.or(self.charter.take()) };
-        }
+    /// Returns whether the entry could be read.
+    pub(super) fn enter(&mut self, opening: &Entry) -> bool {
+        let Some(Regime { seated, charter }) = wire::decode(opening.batch.bytes()) else {
+            return false;
+        };
+        *self = Regime { seated, charter: charter.or(self.charter.take()) };
+        true
     }
 
     pub fn signed_charter(&self) -> Option<SignedCharter> {

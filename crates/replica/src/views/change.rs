@@ -64,8 +64,15 @@ impl Views {
             false => self.voters(view).find_map(|(_, heard)| accepted_in(heard))?.1,
         };
         if !log.holds(proposal.start) {
+            tracing::trace!(round, "cannot accept yet, since the log lacks {}", proposal.start);
             return Some(Need::Log(proposal.start));
         } else if !is_bound {
+            tracing::debug!(
+                round,
+                "accepted a view with seats {} active, from {}",
+                proposal.active,
+                proposal.start
+            );
             self.own_mut().ballot.accepted = Some((round, proposal));
         }
         None
@@ -94,6 +101,7 @@ impl Views {
                 }
                 self.own_mut().ballot.promised = round;
                 self.round_started_at = self.stall_time;
+                tracing::debug!(round, proposer = ?proposer(view, round), "joined a round that a quorum wants");
             }
         }
     }

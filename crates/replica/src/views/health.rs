@@ -85,6 +85,25 @@ impl Views {
         self.backoffs.get(&seat).is_none_or(|backoff| !backoff.lasts(self.now))
     }
 
+    /// Says why `next` does without each member that it leaves out, as far as that shows here.
+    pub(super) fn log_deactivations(&self, next: &View) {
+        let Some(view) = self.view() else { return };
+        for seat in (view.active - next.active).iter() {
+            let cause = match self.peers.get(&seat) {
+                _ if !next.seats.contains(seat) => "the owner has removed it",
+                _ if next.id.generation != view.id.generation => "the cold start left it out",
+                Some(heard) if view.voter(seat, heard.incarnation).is_none() => "it has restarted",
+                Some(heard) if heard.report.condition.is_leaving => "it is shutting down",
+                Some(heard) if heard.report.vitals.is_disk_stalled => "its disk does not sync",
+                Some(heard) if self.is_fresh(heard) => {
+                    "it is too far behind, or it and another member hold each other up"
+                }
+                _ => "it is silent",
+            };
+            tracing::info!("seat {seat} is no longer active: {cause}");
+        }
+    }
+
     /// Notes which seats the change from the present view to `next` was made for.
     pub(super) fn charge_for(&mut self, next: &View) {
         let Some(view) = self.view().filter(|view| view.id.generation == next.id.generation) else {

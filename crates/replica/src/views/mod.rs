@@ -275,6 +275,7 @@ impl Views {
             .chain(self.begun.take().filter(is_news))
             .max_by_key(|view| view.id)?;
 
+        self.log_deactivations(&next);
         self.charge_for(&next);
         self.note_feuds();
         self.failed_sources.clear();

@@ -1,6 +1,7 @@
 //! Reading an image in, and taking it on as the state.
 
 use recipe_core::log::{Mismatch, Records, Suffix};
+use recipe_core::planted::Fault;
 use recipe_core::store::{Staging, Store, StoreError};
 use recipe_core::{Index, Position};
 
@@ -135,7 +136,9 @@ impl State {
             }
             self.store.install(staging)?;
             (self.clients, self.regime, self.applied) = (clients, regime, image.suffix.after);
-            self.sessions = image.sessions;
+            if since.is_none() || !Fault::StaleSessionsAfterTransfer.is_planted() {
+                self.sessions = image.sessions;
+            }
             self.adopt_history(image.history);
             self.follow_regime();
             self.log.jump_to(self.applied);
