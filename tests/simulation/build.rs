@@ -30,6 +30,18 @@ const RAFT: &[Variant] = &[
 const ABD: &[Variant] = &[
     ("never_writes_back", "query.disputed(cx)", "Vec::new()"),
     ("ignores_counters", "run(request, query.highest)", "run(request, 0)"),
+    // Not a bug in the schedule that it is used for: a write there gets its version with no quorum asked.
+    (
+        "runs_unasked",
+        "it.answered.len() >= quorum",
+        "it.answered.len() >= quorum || matches!(it.phase, Phase::Query(_))",
+    ),
+    // Not a bug: it only has the framework watch the ways between members more closely.
+    (
+        "needs_all",
+        "const REGISTERS: bool = true;",
+        "const REGISTERS: bool = true; const NEEDS_ALL: bool = true;",
+    ),
     ("answers_twice", ANSWERS, "(0..2).for_each(|_| cx.registers().answer(request));"),
 ];
 

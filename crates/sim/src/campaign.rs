@@ -11,7 +11,9 @@ use recipe_core::shield::Rejection;
 use recipe_core::{Protocol, ProtocolKind};
 use strum::IntoEnumIterator;
 
+use crate::director::Plot;
 use crate::nemesis::Power;
+use crate::run::run_shrunk;
 use crate::{Event, Guarantee, Reach, Run, ServiceKind, Specification, Violation, run_with};
 
 /// How many seeds [`conformance`] runs. A campaign of this size must reach every [`Event`] that its
@@ -120,21 +122,21 @@ impl Campaign {
         }
     }
 
-    /// Runs one seed as the campaign does, and keeps a readable trace if `is_traced`.
+    /// Runs one seed as the campaign does, and keeps a readable trace if `is_traced`. A seed that fails is
+    /// shrunk to the few faults that matter.
     pub fn run_one(&self, seed: u64, is_traced: bool) -> Run {
-        run_with(self.protocol, seed, |settings| {
+        run_shrunk(self.protocol, seed, |settings| {
             (settings.service, settings.is_traced) = (self.service, is_traced)
         })
     }
 
     fn run_seed(&self, seed: u64) -> Result<(Reach, u64), Violation> {
-        let first = self.run_one(seed, false);
+        let run = || run_with(self.protocol, seed, |settings| settings.service = self.service);
+        let first = run();
         let digest = first.trace.digest();
         match first.violation {
             Some(violation) => Err(violation),
-            None if seed.is_multiple_of(REPLAY_ONE_IN)
-                && self.run_one(seed, false).trace.digest() != digest =>
-            {
+            None if seed.is_multiple_of(REPLAY_ONE_IN) && run().trace.digest() != digest => {
                 Err(Violation::new(
                     Guarantee::Duty,
                     "determinism: one seed gave two different runs; take time and randomness from the Context alone, and iterate over no HashMap",
@@ -182,6 +184,15 @@ impl Campaign {
                 }
             }
             Ok(())
+        })
+        .map_err(|mut error| {
+            if let CampaignError::Violated { seed, violation, .. } = &mut error {
+                self.run_one(*seed, false)
+                    .violation
+                    .into_iter()
+                    .for_each(|shrunk| *violation = shrunk);
+            }
+            error
         })?;
         let unreached: Vec<_> =
             self.expected().into_iter().filter(|&event| total.count(event) == 0).collect();
@@ -234,7 +245,15 @@ impl Campaign {
                 &[Deduplication, Eviction]
             });
             events.extend([LeaseRound, LocalRead].iter().filter(|_| self.protocol.leases()));
-            events.extend(self.protocol.needs_all().then_some(Relay));
+            // A seat that is left out of a protocol on registers serves nobody.
+            let is_ordered = !self.protocol.registers();
+            events.extend((self.protocol.needs_all() && is_ordered).then_some(Relay));
+            events.push(NewTerms);
+            if self.service.is_none() {
+                events.extend([Refusal, Restore, ForkRefused]);
+                events.extend([Plot::Revoke, Plot::Overfill].map(|plot| Fault(plot.name())));
+                events.extend([Transaction, Abort, Repeat, Scan].iter().filter(|_| is_ordered));
+            }
             events.extend(self.protocol.elects().then_some(Election));
         }
         events

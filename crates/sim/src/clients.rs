@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use recipe_client::{Frame, resp};
 use recipe_core::Seat;
 use recipe_replica::{ConnectionId, Flow, Replica};
-use rustls::ClientConnection;
+use rustls::{ClientConfig, ClientConnection};
 
 use crate::agenda::{Input, Task};
 use crate::checks::Record;
@@ -33,6 +34,8 @@ struct Connection {
     replies: Vec<u8>,
     unanswered: VecDeque<usize>,
     last_answered: Option<usize>,
+    /// It has a state or a certificate of its own, so no other client of the simulation uses it.
+    is_private: bool,
     /// The host's end: the replica's name for it, and what the replica has not asked for yet.
     id: Option<ConnectionId>,
     unread: VecDeque<Vec<u8>>,
@@ -76,23 +79,49 @@ impl Clients {
             .map(|(&number, _)| number)
     }
 
+    /// Those of them that any client may use.
+    pub fn shared_to(&self, process: Process) -> impl Iterator<Item = usize> {
+        self.to(process).filter(|number| !self.open[number].is_private)
+    }
+
     pub fn unanswered(&self, connection: usize) -> usize {
         self.open.get(&connection).map_or(0, |connection| connection.unanswered.len())
     }
 }
 
 impl Cluster {
-    pub(crate) fn connect(&mut self, Process(process): Process) -> usize {
+    pub(crate) fn connect(&mut self, process: Process) -> usize {
+        self.open_connection(process, self.directory.tls.clone(), false)
+    }
+
+    /// The private connection that `known` has for a process, made anew if that has closed.
+    pub(crate) fn private_connection(
+        &mut self,
+        known: &mut BTreeMap<Process, usize>,
+        process: Process,
+        tls: &Arc<ClientConfig>,
+    ) -> usize {
+        let open = known.get(&process).copied().filter(|&number| self.clients.is_open(number));
+        let number = open.unwrap_or_else(|| self.open_connection(process, tls.clone(), true));
+        known.insert(process, number);
+        number
+    }
+
+    fn open_connection(
+        &mut self,
+        Process(process): Process,
+        tls: Arc<ClientConfig>,
+        is_private: bool,
+    ) -> usize {
         let name = "localhost".try_into().expect("it is a host name");
-        let mut tls = ClientConnection::new(self.directory.tls.clone(), name)
-            .expect("the settings are sound");
+        let mut tls = ClientConnection::new(tls, name).expect("the settings are sound");
         tls.set_buffer_limit(None);
         let number = self.clients.opened;
         self.clients.opened += 1;
         let (replies, unanswered, last_answered, id, unread) = Default::default();
         self.clients.open.insert(
             number,
-            Connection { process, tls, replies, unanswered, last_answered, id, unread },
+            Connection { process, tls, replies, unanswered, last_answered, is_private, id, unread },
         );
         self.agenda
             .add(self.now + LATENCY, Task::Deliver(process, Input::Client(number, Traffic::Open)));
@@ -218,8 +247,13 @@ impl Cluster {
 
         let (mut outcomes, mut used) = (Vec::new(), 0);
         while let Some((frame, length)) = whole_reply(&connection.replies[used..]) {
-            let op =
-                connection.unanswered.get(outcomes.len()).map(|&it| &self.history.records[it].op);
+            let record =
+                connection.unanswered.get(outcomes.len()).map(|&it| &mut self.history.records[it]);
+            let op = record.map(|record| {
+                record.is_refused =
+                    is_refusal(&frame) && !matches!(record.op, Op::Call { .. } | Op::Unchecked(_));
+                &record.op
+            });
             outcomes.push(match Outcome::of(frame) {
                 outcome
                     if outcome.is_ok()
@@ -256,8 +290,9 @@ impl Cluster {
                 "a replica answered a command that nobody sent"
             );
         };
-        let Record { op, seat, .. } = &self.history.records[operation];
+        let Record { op, seat, is_refused, .. } = &self.history.records[operation];
         match (&outcome, op.writes()) {
+            _ if *is_refused => self.reach.add(Event::Refusal, 1),
             (Outcome::TryAgain, _) => self.reach.add(Event::TryAgain, 1),
             (Outcome::Unknown, writes) => self.reach.add(Event::Unknown, writes.into()),
             (_, true) => self.reach.add(Event::Write, 1),
@@ -270,6 +305,10 @@ impl Cluster {
             self.violate(violation);
         }
     }
+}
+
+fn is_refusal(frame: &Frame) -> bool {
+    matches!(frame, Frame::Error(text) if ["OOM", "NOPERM", "NOAUTH"].iter().any(|kind| text.starts_with(kind.as_bytes())))
 }
 
 /// The first frame of a reply, and the length of all of it, once all has arrived.

@@ -95,6 +95,14 @@ impl Cluster {
     /// # Panics
     /// If a cluster cannot have that many seats, or a user's service is given to registers.
     pub fn new(protocol: ProtocolKind, settings: Settings) -> Cluster {
+        Cluster::in_directory(protocol, settings, Directory::new(protocol.name(), &settings))
+    }
+
+    pub(crate) fn in_directory(
+        protocol: ProtocolKind,
+        settings: Settings,
+        directory: Directory,
+    ) -> Cluster {
         assert!(
             settings.service.is_none() || !protocol.registers(),
             "a service's sequential behaviour can be checked only on a protocol with a total order"
@@ -102,7 +110,7 @@ impl Cluster {
         let mut cluster = Cluster {
             protocol,
             settings,
-            directory: Directory::new(protocol.name(), &settings),
+            directory,
             dice: Dice::new(settings.seed),
             now: Duration::ZERO,
             true_time: TrueTime::default(),
@@ -123,6 +131,9 @@ impl Cluster {
             trace: Trace::new(settings.is_traced),
             violation: None,
         };
+        if settings.is_traced {
+            cluster.audit.keep_notes();
+        }
         Seat::all(settings.seats).for_each(|seat| _ = cluster.launch(seat, None));
         cluster
     }
@@ -182,8 +193,9 @@ impl Cluster {
             platform: Arc::new(SimulatedPlatform { build: files.build, time, percent }),
             protocol: self.protocol,
             service: Arc::new(Witness {
+                version: Witness::LATEST_VERSION,
                 process: self.parties.len(),
-                own_service: self.settings.service.map(|kind| (kind.make)()),
+                own_service: self.settings.service.map(|kind| (kind.make)().into()),
                 has_registers: self.protocol.registers(),
                 executions: self.executions.0.clone(),
             }),

@@ -80,7 +80,9 @@ pub(crate) struct Directory {
     pub latest: SignedCharter,
 }
 
-fn client_tls(ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles) -> Arc<ClientConfig> {
+pub(crate) fn client_tls(
+    ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles,
+) -> Arc<ClientConfig> {
     let credentials =
         Credentials::from_pem(ca_pem.as_bytes(), cert_pem.as_bytes(), key_pem.as_bytes());
     let mut config = Arc::unwrap_or_clone(credentials.expect("they were just made").tls_config());
@@ -88,43 +90,56 @@ fn client_tls(ClientFiles { ca_pem, cert_pem, key_pem }: &ClientFiles) -> Arc<Cl
     Arc::new(config)
 }
 
+pub(crate) fn found(
+    protocol: &str,
+    settings: &Settings,
+    heir_to: Option<&OwnerKeys>,
+    entropy: &mut Entropy,
+) -> NewCluster {
+    let founding = Founding {
+        protocol,
+        service: Witness::NAME,
+        platform: Software::NAME,
+        seats: settings.seats,
+        durability: settings.durability,
+        trusts_clock: settings.trusted_clock.is_some(),
+        certificate_keys: CertificateKeys::Ed25519,
+        policy: Some(Policy {
+            measurements: [Build::default().measurement()].into(),
+            ..Policy::default()
+        }),
+        today: SOME_DAY_IN_2027,
+        heir_to,
+        ..Founding::default()
+    };
+    founding.found(entropy).unwrap_or_else(|error| panic!("{error}"))
+}
+
 impl Directory {
+    pub fn of(NewCluster { keys, record, charter, tickets, client }: NewCluster) -> Self {
+        let files = tickets.into_iter().map(|ticket| HostFiles::new(&charter, ticket));
+        Directory {
+            hosts: charter.charter().seats.iter().zip(files).collect(),
+            tls: client_tls(&client),
+            latest: charter.clone(),
+            owner: OwnerFiles { keys, charter, record },
+        }
+    }
+
     /// Keys are the same in every run, since making them would take a good part of a short one.
-    pub fn new(
-        protocol: &'static str,
-        &Settings { seats, durability, trusted_clock, .. }: &Settings,
-    ) -> Self {
+    pub fn new(protocol: &'static str, settings: &Settings) -> Self {
         type Kind = (&'static str, usize, bool, bool);
         thread_local! {
             static MADE: RefCell<BTreeMap<Kind, Directory>> = RefCell::default();
         }
+        let Settings { seats, durability, trusted_clock, .. } = *settings;
         let make = || {
-            let certificate_keys = CertificateKeys::Ed25519;
-            let founding = Founding {
+            Directory::of(found(
                 protocol,
-                service: Witness::NAME,
-                platform: Software::NAME,
-                seats,
-                durability,
-                trusts_clock: trusted_clock.is_some(),
-                certificate_keys,
-                policy: Some(Policy {
-                    measurements: [Build::default().measurement()].into(),
-                    ..Policy::default()
-                }),
-                today: SOME_DAY_IN_2027,
-                ..Founding::default()
-            };
-            let founded = founding.found(&mut Entropy::dangerous_from_seed(seats as u64));
-            let NewCluster { keys, record, charter, tickets, client } =
-                founded.unwrap_or_else(|error| panic!("{error}"));
-            let files = tickets.into_iter().map(|ticket| HostFiles::new(&charter, ticket));
-            Directory {
-                hosts: Seat::all(seats).zip(files).collect(),
-                tls: client_tls(&client),
-                latest: charter.clone(),
-                owner: OwnerFiles { keys, charter, record },
-            }
+                settings,
+                None,
+                &mut Entropy::dangerous_from_seed(seats as u64),
+            ))
         };
         let kind = (protocol, seats, durability == Durability::Disk, trusted_clock.is_some());
         MADE.with_borrow_mut(|made| made.entry(kind).or_insert_with(make).clone())

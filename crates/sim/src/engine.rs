@@ -25,7 +25,9 @@ const PAUSED_BACKLOG: usize = 300;
 /// its store holds at most `data_bytes`.
 fn buffer_bound(limits: &Limits, seats: usize, connections: usize, data_bytes: usize) -> usize {
     let message = limits.message_bytes + limits.unit_bytes + limits.command_bytes + FRAME_BYTES;
-    let log = 4 * limits.log_bytes.max(data_bytes) + limits.pending_bytes + 2 * message;
+    let log = 4 * limits.log_bytes.max(data_bytes.min(limits.catch_up_log_bytes))
+        + limits.pending_bytes
+        + 2 * message;
     // Where every member takes requests, all may have theirs on one way, or in records.
     let unpaced = seats * (limits.pending_bytes + message);
     let peer = limits.log_bytes + 4 * limits.window_bytes + 4 * message + unpaced;
@@ -105,6 +107,8 @@ impl Cluster {
                 }
             }
         }
+        // A protocol also acts on ticks.
+        self.observe(id);
         self.schedule_step(id);
     }
 
@@ -159,6 +163,10 @@ impl Cluster {
                 let files = &mut self.directory.owner;
                 files.record = owner.poll_record().unwrap_or(files.record);
                 owner.poll_charter().into_iter().for_each(|charter| files.charter = charter);
+                // A change of terms is stored only once a view has announced it.
+                if files.charter.charter().version > self.directory.latest.charter().version {
+                    self.directory.latest = files.charter.clone();
+                }
                 std::iter::from_fn(|| owner.poll_frame()).collect()
             }
             Machine::Replica(replica) => {
@@ -192,6 +200,12 @@ impl Cluster {
             }
         }
         while let Ok(execution) = self.executions.1.try_recv() {
+            // A replica applies what its generation took over before it sends any frame that names it.
+            if self.history.is_disputed(&execution)
+                && let Some(status) = self.status_of(Process(id))
+            {
+                self.note_generation(status.generation);
+            }
             if let Err(violation) = self.history.note_execution(execution, self.now) {
                 self.violate(violation);
             }
@@ -199,6 +213,9 @@ impl Cluster {
         let Some(running) = self.processes.get_mut(&id).filter(|_| self.settings.is_traced) else {
             return;
         };
+        for note in self.audit.take_notes() {
+            self.trace.note(running.party, self.now, || note);
+        }
         let state = match &running.machine {
             Machine::Owner(owner) => format!("{:?}", owner.progress()),
             Machine::Replica(replica) => {
@@ -271,6 +288,14 @@ impl Cluster {
         );
     }
 
+    fn note_generation(&mut self, generation: u64) {
+        if generation > self.latest_generation {
+            self.reach.add(Event::ColdStart, self.history.cold_starts.min(1));
+            self.latest_generation = generation;
+            self.history.cold_starts += 1;
+        }
+    }
+
     fn transmit(&mut self, from: Endpoint, route: Route, bytes: Bytes) {
         self.inspect(&bytes, "on the network");
         self.trace.absorb(self.now, &bytes);
@@ -285,11 +310,7 @@ impl Cluster {
                 Event::Rekey,
                 u64::from(header.counter >= self.settings.limits.frames_per_key.get()),
             );
-            if header.view.generation > self.latest_generation {
-                self.reach.add(Event::ColdStart, self.history.cold_starts.min(1));
-                self.latest_generation = header.view.generation;
-                self.history.cold_starts += 1;
-            }
+            self.note_generation(header.view.generation);
         }
         let (to, route) = match (route, Seat::try_from(from.party)) {
             (Route::Seat(seat), _) => (

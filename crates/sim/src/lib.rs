@@ -41,6 +41,7 @@ mod nemesis;
 mod operation;
 mod plan;
 mod reach;
+mod restore;
 mod run;
 mod script;
 mod settings;
@@ -50,7 +51,10 @@ mod trace;
 pub use campaign::{
     CONFORMANCE_RUNS, Campaign, CampaignError, command_line, conformance, service_conformance,
 };
-pub use checks::{Guarantee, Observation, Violation, check_observations};
+pub use checks::{
+    Fate, Guarantee, Observation, Step, Transaction, Violation, check_observations,
+    check_transactions,
+};
 pub use clients::Ticket;
 pub use cluster::{Cluster, Process};
 pub use directory::{HostFiles, OwnerFiles};

@@ -1,19 +1,23 @@
 //! What a random run is like, drawn from its seed.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
 use recipe_core::{Access, Command, ProtocolKind, Seat, Seats};
-use recipe_replica::Limits;
+use recipe_replica::{Capacity, Limits};
 use strum::IntoEnumIterator;
 
 use crate::checks::MARKER;
 use crate::dice::Dice;
+use crate::director::Plot;
 use crate::nemesis::Power;
 use crate::operation::filler;
 use crate::{MOST_DRIFT_PERCENT, Op, Settings};
 
 const LONGEST_VALUE_BYTES: usize = 600;
+/// In slow runs. At two seconds for this, a link is just fast enough for its bytes to count as progress.
+pub(crate) const LARGE_VALUE_BYTES: usize = 320_000;
 
 /// The kinds of run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +28,8 @@ pub(crate) enum Mode {
     Anarchy,
     /// Views never change, so that the protocol has to fail over by itself.
     FixedView,
+    /// Nothing fails, but links and disks are slow. No request may fail, and no view may change.
+    Slow,
 }
 
 pub(crate) struct Plan {
@@ -42,6 +48,13 @@ pub(crate) struct Plan {
     /// Whether clients read each key at other seats, just after it was read or written at one.
     pub has_watchers: bool,
     pub fillers: usize,
+    /// Whether further clients use several keys at once.
+    pub has_lists: bool,
+    pub plot: Option<Plot>,
+    /// Whether the run ends with a majority of the hosts showing the owner twins.
+    pub has_twins: bool,
+    /// The numbers of the faults to leave out.
+    pub skipped: BTreeSet<usize>,
     keys: usize,
     read_percent: u32,
     has_counters: bool,
@@ -68,7 +81,16 @@ fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
         scrub_pause: Duration::from_millis(tiny(&[300], 60_000) as u64),
         ..usual
     };
-    if mode == Mode::FixedView {
+    limits.catch_up_log_bytes = 2 * limits.log_bytes;
+    if mode == Mode::Slow {
+        let (window_bytes, command_bytes) = (128_000, 2 * LARGE_VALUE_BYTES);
+        limits = Limits {
+            message_bytes: limits.message_bytes.max(3000),
+            window_bytes,
+            command_bytes,
+            ..usual
+        };
+    } else if mode == Mode::FixedView {
         (limits.log_bytes, limits.suspect_after) = (usual.log_bytes, Duration::from_secs(3600));
     }
     limits
@@ -77,9 +99,10 @@ fn draw_limits(mode: Mode, dice: &mut Dice) -> Limits {
 impl Plan {
     pub fn draw(protocol: ProtocolKind, seed: u64, dice: &mut Dice) -> Plan {
         let seats = dice.pick(&[3, 3, 5]);
-        let mode = match dice.below(5) {
-            0 => Mode::Anarchy,
-            1 if protocol.elects() => Mode::FixedView,
+        let mode = match dice.below(20) {
+            0..4 => Mode::Anarchy,
+            4..8 if protocol.elects() => Mode::FixedView,
+            8 => Mode::Slow,
             _ => Mode::Minority,
         };
         let hostile: Seats = match mode {
@@ -100,7 +123,9 @@ impl Plan {
         let mut disk_latency = Duration::from_millis(dice.pick(&[1, 1, 5, 30]));
         let mut fillers = dice.pick(&[0, 0, 0, 500, 1200]);
         let mut limits = draw_limits(mode, dice);
-        if dice.percent(if is_duel { 60 } else { 3 }) {
+        if mode == Mode::Slow {
+            fillers = 0;
+        } else if dice.percent(if is_duel { 60 } else { 3 }) {
             // Entries travel and are acknowledged one by one, so a fault can fall between any two.
             (limits.message_bytes, limits.window_bytes) = (1, 4);
             (disk_latency, fillers) = (Duration::from_micros(50), 0);
@@ -108,6 +133,22 @@ impl Plan {
             // Or copying the store takes a round trip for each key.
             (limits.message_bytes, limits.window_bytes) =
                 (limits.message_bytes.max(3000), limits.window_bytes.max(8000));
+        }
+        let has_lists = !protocol.registers() && !is_duel && dice.percent(50);
+        let plots = Plot::iter().filter(|plot| match plot {
+            Plot::StrandEntries => protocol.elects(),
+            Plot::SpreadHalfway => protocol.registers() && seats > 3,
+            Plot::Revoke => true,
+            Plot::Overfill => fillers == 0,
+            Plot::MissSession => has_lists && limits.log_bytes <= 3000,
+        });
+        let plot = dice.choose(plots).filter(|_| mode == Mode::Minority && dice.percent(35));
+        if plot == Some(Plot::Overfill) {
+            // The store fills up by itself too. What is under way when it does has to be small beside it.
+            limits.capacity = Capacity { store_bytes: 6000, index_bytes: 6000 };
+            limits.pending_bytes = limits.pending_bytes.min(500);
+            (limits.message_bytes, limits.unit_bytes) =
+                (limits.message_bytes.min(300), limits.unit_bytes.min(200));
         }
         // A seat that lags, or that answers on a lease alone, is the likeliest to be out of date.
         let has_watchers = trusted_clock.is_some() || powers.contains(&Power::Lag);
@@ -133,8 +174,18 @@ impl Plan {
             keys: dice.pick(&[1, 3, 6]),
             read_percent: dice.pick(&[20, 50, 80]),
             has_counters: !protocol.registers(),
+            has_lists,
+            plot,
+            has_twins: mode == Mode::Minority && dice.percent(8),
+            skipped: BTreeSet::new(),
             has_watchers,
         }
+    }
+
+    /// Leaves out what only the key-value service can be checked with.
+    pub fn keep_to_own_service(&mut self) {
+        (self.has_lists, self.plot, self.has_twins) = (false, None, false);
+        self.settings.limits.capacity = Capacity::UNLIMITED;
     }
 
     /// A random operation. `serial` makes a written value unique.

@@ -57,6 +57,22 @@ pub enum Event {
     TamperingCaught,
     /// A replica stopped because the cluster had changed to seats without it.
     Removal,
+    /// A command got `OOM`, `NOPERM` or `NOAUTH`.
+    Refusal,
+    /// A transaction between `MULTI` and `EXEC` committed.
+    Transaction,
+    /// One aborted, since a watched key had changed.
+    Abort,
+    /// A numbered write was answered again.
+    Repeat,
+    /// A `SCAN` went through the whole store.
+    Scan,
+    /// The owner signed a new policy, rotation or version of the service.
+    NewTerms,
+    /// A backup was restored, and held what it should.
+    Restore,
+    /// The owner refused a history that had forked.
+    ForkRefused,
     /// A host used a power, such as "crash".
     Fault(&'static str),
 }

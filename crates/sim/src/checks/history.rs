@@ -8,7 +8,7 @@ use recipe_core::audit::IssuedWrite;
 use recipe_core::{Index, Seat, Slot, ViewId};
 
 use super::witness::{Execution, digest, number};
-use super::{Guarantee, Violation, linearizability, sequential};
+use super::{Guarantee, Violation, linearizability, marked, sequential};
 use crate::operation::filler;
 use crate::trace::stamp;
 use crate::{Op, Outcome, ServiceKind};
@@ -24,6 +24,10 @@ pub(crate) struct Record {
     pub applied: Option<Applied>,
     /// On registers: the slot that a write was last given, and its turn among all writes.
     pub issued: Option<(ViewId, Slot, usize)>,
+    /// It got `OOM`, `NOPERM` or `NOAUTH`, and so must have had no effect.
+    pub is_refused: bool,
+    /// Its client had no right to it.
+    pub is_forbidden: bool,
 }
 
 /// The first time that any replica applied a write.
@@ -38,12 +42,22 @@ pub(crate) struct Applied {
 
 impl Record {
     pub fn new(op: Op, seat: Seat, connection: usize, called_at: Duration) -> Self {
-        Record { op, seat, connection, called_at, answer: None, applied: None, issued: None }
+        Record {
+            op,
+            seat,
+            connection,
+            called_at,
+            answer: None,
+            applied: None,
+            issued: None,
+            is_refused: false,
+            is_forbidden: false,
+        }
     }
 
     /// When and how it succeeded, if it did.
     pub fn success(&self) -> Option<&(Duration, Outcome)> {
-        self.answer.as_ref().filter(|(_, outcome)| outcome.is_ok())
+        self.answer.as_ref().filter(|(_, outcome)| outcome.is_ok() && !self.is_refused)
     }
 }
 
@@ -80,8 +94,10 @@ impl History {
         History { service, ..History::default() }
     }
 
+    /// The first of `operations` is the offending one.
     fn violation(&self, guarantee: Guarantee, summary: String, operations: &[usize]) -> Violation {
-        let evidence = operations.iter().map(|&number| self.records[number].to_string()).collect();
+        let others = operations[1..].iter().map(|&number| self.records[number].to_string());
+        let evidence = others.chain([marked(&self.records[operations[0]])]).collect();
         Violation { evidence, ..Violation::new(guarantee, summary) }
     }
 
@@ -95,6 +111,12 @@ impl History {
             summary,
             operations,
         )
+    }
+
+    /// Whether a write runs in an entry that is known without it.
+    pub fn is_disputed(&self, execution: &Execution) -> bool {
+        let entry = execution.index.and_then(|index| self.entries.get(&index));
+        entry.is_some_and(|operations| !operations.contains(&execution.operation))
     }
 
     pub fn note_execution(
@@ -166,7 +188,7 @@ impl History {
                 return Err(self.disagreement(
                     format!("replicas disagree about entry {index}"),
                     other,
-                    &[other, operation],
+                    &[operation, other],
                 ));
             }
         }
@@ -174,15 +196,22 @@ impl History {
     }
 
     fn check_refusal(&self, operation: usize) -> Result<(), Violation> {
-        match &self.records[operation] {
-            Record { answer: Some((_, Outcome::TryAgain)), applied: Some(_), .. } => Err(self
-                .violation(
-                    Guarantee::ExactlyOnce,
-                    "a write took effect despite TRYAGAIN".into(),
-                    &[operation],
-                )),
-            _ => Ok(()),
-        }
+        let record = &self.records[operation];
+        let (guarantee, summary) = match (&record.answer, record.applied) {
+            _ if record.is_forbidden
+                && (record.applied.is_some() || record.success().is_some()) =>
+            {
+                (Guarantee::Rights, "a command ran that its client had no right to")
+            }
+            (Some((_, Outcome::TryAgain)), Some(_)) => {
+                (Guarantee::ExactlyOnce, "a write took effect despite TRYAGAIN")
+            }
+            (_, Some(_)) if record.is_refused => {
+                (Guarantee::ExactlyOnce, "a write took effect though it was refused")
+            }
+            _ => return Ok(()),
+        };
+        Err(self.violation(guarantee, summary.into(), &[operation]))
     }
 
     /// `previous` is the operation before it on its connection.
@@ -193,13 +222,19 @@ impl History {
         at: Duration,
         outcome: Outcome,
     ) -> Result<(), Violation> {
-        let failed_before = previous
-            .filter(|&previous| outcome.is_ok() && self.records[previous].success().is_none());
+        // `MULTI` and what it queues keep their replies in front of an `EXEC` that is in doubt.
+        let record = &self.records[operation];
+        let has_run =
+            outcome.is_ok() && !record.is_refused && !matches!(record.op, Op::Unchecked(_));
+        let has_failed =
+            |it: &Record| it.answer.as_ref().is_none_or(|(_, outcome)| !outcome.is_ok());
+        let failed_before =
+            previous.filter(|&previous| has_run && has_failed(&self.records[previous]));
         self.records[operation].answer = Some((at, outcome));
         match failed_before {
             Some(previous) => {
                 let summary = "a command succeeded behind one that failed".into();
-                Err(self.violation(Guarantee::Linearizable, summary, &[previous, operation]))
+                Err(self.violation(Guarantee::Linearizable, summary, &[operation, previous]))
             }
             None => self.check_refusal(operation),
         }
@@ -233,15 +268,20 @@ impl History {
 
     /// The evidence, if a `read` at rest does not find what its key's last `write` left.
     pub fn contradiction(&self, write: usize, read: usize) -> Option<Vec<String>> {
-        let mut value = self.key_values().remove(self.records[read].op.key()?).flatten();
+        let mut value = self.key_values(Index::MAX).remove(self.records[read].op.key()?).flatten();
         let (_, found) = self.records[read].success()?;
         (*found != self.records[read].op.apply_to(&mut value))
             .then(|| [write, read].map(|number| self.records[number].to_string()).into())
     }
 
-    fn key_values(&self) -> BTreeMap<String, Option<String>> {
+    fn key_values(&self, last_entry: Index) -> BTreeMap<String, Option<String>> {
         let mut store: BTreeMap<String, Option<String>> = BTreeMap::new();
-        for op in self.entries.values().flatten().map(|&number| &self.records[number].op) {
+        for op in self
+            .entries
+            .range(..=last_entry)
+            .flat_map(|(_, numbers)| numbers)
+            .map(|&number| &self.records[number].op)
+        {
             match (op, op.key()) {
                 (Op::Fill(count), _) => {
                     store.extend((0..*count).map(|number| (filler(number), Some(filler(number)))))
@@ -253,8 +293,27 @@ impl History {
         store
     }
 
-    fn key_value_digest(&self) -> i64 {
-        let store = self.key_values();
+    /// Checks that a backup that was begun at this time, and whose store has this digest, is the state after
+    /// one entry, with every write that was acknowledged before.
+    pub fn check_backup(&self, begun_at: Duration, found: i64) -> Result<(), Violation> {
+        let earlier =
+            self.records.iter().filter(|it| it.success().is_some_and(|&(at, _)| at < begun_at));
+        let least = earlier.filter_map(|record| Some(record.applied?.index)).max().unwrap_or(0);
+        let mut later =
+            [least].into_iter().chain(self.entries.range(least + 1..).map(|(&index, _)| index));
+        match later.any(|index| self.key_value_digest(index) == found) {
+            true => Ok(()),
+            false => Err(Violation::new(
+                Guarantee::Durable,
+                format!(
+                    "a restored backup is not the state after entry {least}, or after any later one"
+                ),
+            )),
+        }
+    }
+
+    fn key_value_digest(&self, last_entry: Index) -> i64 {
+        let store = self.key_values(last_entry);
         let entries = store
             .iter()
             .filter_map(|(key, value)| Some((key.as_bytes(), value.as_ref()?.as_bytes())));
@@ -269,8 +328,10 @@ impl History {
                 Guarantee::Sequential,
                 "; a service has to be deterministic",
             ),
-            None if self.cold_starts > 1 => (self.key_value_digest(), Guarantee::Durable, ""),
-            None => (self.key_value_digest(), Guarantee::Linearizable, ""),
+            None if self.cold_starts > 1 => {
+                (self.key_value_digest(Index::MAX), Guarantee::Durable, "")
+            }
+            None => (self.key_value_digest(Index::MAX), Guarantee::Linearizable, ""),
         };
         match self.records[operation].success() {
             Some((_, Outcome::Integer(found))) if *found == expected => Ok(()),

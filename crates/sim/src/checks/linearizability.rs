@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use porcupine_rs::{Model, Operation};
 
-use super::{Guarantee, Record, Violation, registers};
+use super::{Guarantee, Record, Violation, marked, registers};
 use crate::{Op, Outcome};
 
 /// How many operations a report shows.
@@ -136,10 +136,10 @@ fn show(key: &str, records: &[&Record], at: Duration) -> Violation {
     evidence.sort_by_key(|record| is_wrong(record));
     let evidence = evidence[evidence.len().saturating_sub(EVIDENCE_LINES)..]
         .iter()
-        .map(ToString::to_string)
+        .map(|record| if is_wrong(record) { marked(record) } else { record.to_string() })
         .collect();
     let summary =
-        format!("found no order of the operations on {key} that explains the last reply below");
+        format!("found no order of the operations on {key} that explains the marked reply");
     Violation { guarantee: Guarantee::Linearizable, summary, evidence, at: Some(at) }
 }
 

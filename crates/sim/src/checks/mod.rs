@@ -6,6 +6,7 @@ mod observed;
 mod placement;
 mod registers;
 mod sequential;
+mod serializability;
 mod witness;
 
 use std::fmt;
@@ -16,10 +17,19 @@ use memchr::memmem::Finder;
 
 pub(crate) use self::history::{History, Record};
 pub use self::observed::{Observation, check_observations};
+pub use self::serializability::{Fate, Step, Transaction, check_transactions};
 pub(crate) use self::witness::{Execution, Witness};
 
 /// Generated keys and values contain this, and no host should ever see it.
 pub(crate) const MARKER: &str = "secret";
+
+/// The keys of lists contain this. Their own check follows them, and the store's digest leaves them out.
+pub(crate) const LIST_MARKER: &str = "secret-list";
+
+/// Points out the line of evidence that is wrong.
+pub(crate) fn marked(line: impl fmt::Display) -> String {
+    format!("==> {line}")
+}
 
 pub(crate) fn shows_plaintext(bytes: &[u8]) -> bool {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARKER));
@@ -43,6 +53,8 @@ pub enum Guarantee {
     ExactlyOnce,
     /// G7: no input makes a replica panic or grow without bound.
     Bounded,
+    /// G8: a client does nothing beyond its rights, and nothing once it is revoked.
+    Rights,
     /// A user's service behaves in a cluster as it does alone, and as its model says.
     Sequential,
     /// A protocol or a service keeps the duties that its trait states.
@@ -59,6 +71,7 @@ impl fmt::Display for Guarantee {
             Guarantee::Confidential => "G5 (confidentiality)",
             Guarantee::ExactlyOnce => "G6 (exactly once)",
             Guarantee::Bounded => "G7 (no panic, bounded memory)",
+            Guarantee::Rights => "G8 (rights)",
             Guarantee::Sequential => "the service's sequential behaviour",
             Guarantee::Duty => "a duty",
         })

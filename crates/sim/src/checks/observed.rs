@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::linearizability::has_order;
-use super::{Guarantee, Violation};
+use super::{Guarantee, Violation, marked};
 use crate::trace::stamp;
 use crate::{Op, Outcome};
 
@@ -70,9 +70,13 @@ fn explain(key: &str, mut history: Vec<&Observation>) -> Violation {
     let wrong = history.partition_point(|seen| holds_until(&history, seen.ended_at));
     let shown = &history[wrong.saturating_sub(EVIDENCE_LINES)..=wrong];
     let summary =
-        format!("found no order of the operations on {key} that explains the last reply below");
+        format!("found no order of the operations on {key} that explains the marked reply");
     Violation {
-        evidence: shown.iter().map(ToString::to_string).collect(),
+        evidence: shown[..shown.len() - 1]
+            .iter()
+            .map(ToString::to_string)
+            .chain([marked(history[wrong])])
+            .collect(),
         at: Some(history[wrong].ended_at),
         ..Violation::new(Guarantee::Linearizable, summary)
     }

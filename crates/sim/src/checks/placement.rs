@@ -24,6 +24,19 @@ pub(super) fn first_misfit<'a>(
     fits: impl Fn(usize, usize) -> bool,
 ) -> Option<&'a Record> {
     let mut placed: Vec<(&Record, usize)> = Vec::new();
+    // A write that failed need not have taken effect, unless it was applied in a total order. It can be seen
+    // only after its call, and not if a later version was acknowledged before that.
+    let may_see = |reader: &Record, place: usize| {
+        let Some(write) = place.checked_sub(1).map(|before| records[writes[before]]) else {
+            return true;
+        };
+        let ended_before = |it: &Record, time| it.success().is_some_and(|&(ended, _)| ended < time);
+        write.success().is_some()
+            || !ended_before(reader, write.called_at)
+                && !writes[place..]
+                    .iter()
+                    .any(|&later| ended_before(records[later], write.called_at))
+    };
     for (number, &record) in records.iter().enumerate() {
         let precedes = |earlier: &Record| {
             earlier.connection == record.connection
@@ -32,10 +45,15 @@ pub(super) fn first_misfit<'a>(
         let earlier = placed.iter().filter(|(earlier, _)| precedes(earlier));
         let least = earlier.map(|&(_, place)| place).max().unwrap_or(0);
         let own = writes.iter().position(|&write| write == number).map(|before| before + 1);
-        let seen = (least..own.unwrap_or(writes.len() + 1)).find(|&place| fits(number, place));
-        let is_lost = own.is_none() && record.op.writes() && record.success().is_some();
+        let is_certain =
+            record.success().is_some() || record.applied.is_some() && record.issued.is_none();
+        if !is_certain {
+            continue;
+        }
+        let seen = (least..own.unwrap_or(writes.len() + 1))
+            .find(|&place| may_see(record, place) && fits(number, place));
+        let is_lost = own.is_none() && record.op.writes();
         let Some(seen) = seen.filter(|_| !is_lost) else { return Some(record) };
-        // A write that failed may never have taken effect.
         placed.extend(record.success().map(|_| (record, own.unwrap_or(seen))));
     }
     None

@@ -78,6 +78,18 @@ mod tests {
     }
 
     #[test]
+    fn a_write_that_failed_may_have_had_no_effect_whatever_its_version() {
+        let history = |found| {
+            [
+                (Op::set("k", "1"), 0, 1, Outcome::Ok, Some(2)),
+                (Op::set("k", "2"), 2, 3, Outcome::Unknown, Some(1)),
+                (Op::get("k"), 0, 5, Outcome::value(found), None),
+            ]
+        };
+        assert_eq!((misfit(&history("1")), misfit(&history("2"))), (None, Some(2)));
+    }
+
+    #[test]
     fn concurrent_deletions_may_both_count_the_key_but_later_ones_may_not() {
         let del = |at, slot| (Op::Del("k".into()), at, at + 3, Outcome::Integer(1), Some(slot));
         let set = (Op::set("k", "v"), 0, 1, Outcome::Ok, Some(1));

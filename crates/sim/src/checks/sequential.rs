@@ -8,7 +8,7 @@ use recipe_core::{Command, Entropy, Reply, Service};
 use recipe_replica::KeyValue;
 
 use super::witness::store_digest;
-use super::{Guarantee, Record, Violation, placement};
+use super::{Guarantee, Record, Violation, marked, placement};
 use crate::specification::Model;
 use crate::{Op, Outcome, ServiceKind};
 
@@ -58,7 +58,7 @@ fn departure(record: &Record, expected: Option<&Outcome>) -> Violation {
         a service has to be deterministic, and to keep all its state in the store";
     let expected = expected.map(|expected| format!("by itself it gives {expected}"));
     Violation {
-        evidence: [record.to_string()].into_iter().chain(expected).collect(),
+        evidence: [marked(record)].into_iter().chain(expected).collect(),
         at: record.answer.as_ref().map(|&(at, _)| at),
         ..Violation::new(Guarantee::Sequential, summary)
     }

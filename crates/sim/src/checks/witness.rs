@@ -5,10 +5,11 @@
 //! on unseen.
 
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
 use recipe_core::store::{Contents, Page, StoreError, Writer};
-use recipe_core::{Access, Command, Index, Register, Reply, Service};
+use recipe_core::{Access, Command, Index, Register, Reply, Scope, Service};
 use recipe_replica::KeyValue;
 use siphasher::sip::SipHasher13;
 
@@ -22,12 +23,15 @@ pub(crate) struct Execution {
     pub index: Option<Index>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Witness {
     pub process: usize,
     /// Whether the protocol runs on registers, whose store lags and takes no digest in order.
     pub has_registers: bool,
     /// Takes the commands that start with `CALL`.
-    pub own_service: Option<Box<dyn Service>>,
+    pub own_service: Option<Arc<dyn Service>>,
+    /// All versions behave alike, but the cluster has to change between them at one place in the log.
+    pub version: u32,
     pub executions: Sender<Execution>,
 }
 
@@ -41,8 +45,10 @@ pub(super) fn digest<'a>(entries: impl Iterator<Item = (&'a [u8], &'a [u8])>) ->
 }
 
 pub(super) fn store_digest(store: &Contents) -> Result<i64, StoreError> {
-    let opened =
-        store.pages().flat_map(Page::entries).map(|(key, value)| Ok((key, value.to_vec()?)));
+    let entries = store.pages().flat_map(Page::entries);
+    let opened = entries
+        .filter(|(key, _)| !key.starts_with(super::LIST_MARKER.as_bytes()))
+        .map(|(key, value)| Ok((key, value.to_vec()?)));
     let entries = opened.collect::<Result<Vec<_>, StoreError>>()?;
     Ok(digest(entries.iter().map(|(key, value)| (*key, &value[..]))))
 }
@@ -57,6 +63,7 @@ fn is_numbered(command: Command) -> bool {
 
 impl Witness {
     pub const NAME: &str = "witness";
+    pub const LATEST_VERSION: u32 = 2;
 
     /// The service that a command is for, and the command as that sees it.
     fn route<'a>(&self, command: Command<'a>) -> (&dyn Service, Command<'a>) {
@@ -79,6 +86,29 @@ impl Witness {
 impl Service for Witness {
     fn name(&self) -> &str {
         Self::NAME
+    }
+
+    fn version(&self) -> u32 {
+        self.version
+    }
+
+    fn previous(&self) -> Option<Arc<dyn Service>> {
+        (self.version > 1)
+            .then(|| Arc::new(Witness { version: self.version - 1, ..self.clone() }) as _)
+    }
+
+    fn only_removes(&self, command: Command) -> bool {
+        let (service, inner) = self.route(command);
+        service.only_removes(inner)
+    }
+
+    fn scope(&self, command: Command) -> Scope {
+        match KeyValue.scope(command.subcommand()) {
+            Scope::Arguments { first, gap, most } if is_numbered(command) => {
+                Scope::Arguments { first: first + 1, gap, most }
+            }
+            _ => Scope::Keyspace,
+        }
     }
 
     fn access(&self, command: Command) -> Access {

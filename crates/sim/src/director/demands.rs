@@ -1,6 +1,7 @@
 //! What a cluster has to do once the faults have stopped, or while only f hosts cause them.
 
 use recipe_core::{Seat, Seats};
+use recipe_replica::Capacity;
 use recipe_replica::owner::Progress;
 
 use super::{Director, TURN};
@@ -68,7 +69,9 @@ impl Director {
     }
 
     pub(super) fn probes(&self) -> [Op; 2] {
-        [Op::set("probe", "1"), Op::get("probe")]
+        // A full store refuses a `SET` without the log.
+        let is_small = self.plan.settings.limits.capacity != Capacity::UNLIMITED;
+        [if is_small { Op::Del("probe".into()) } else { Op::set("probe", "1") }, Op::get("probe")]
     }
 
     /// Stops all faults, and demands that every seat serves.
@@ -118,6 +121,11 @@ impl Director {
             return Err(self.cluster.stall("records were never decided"));
         }
         self.cluster.history.check_applied()?;
+        for seat in everyone.iter().filter(|_| self.plan.has_lists) {
+            let read =
+                self.cluster.process(seat).map(|it| self.lists.read_at(it, &mut self.cluster));
+            read.map(|read| self.cluster.wait(read));
+        }
         let digests = self.demand(everyone, &[Op::Digest], false, failure)?;
         digests.into_iter().try_for_each(|Ticket(digest)| {
             let seat = self.cluster.history.records[digest].seat;

@@ -22,14 +22,16 @@ pub(super) struct Watchers {
 }
 
 impl Director {
-    /// Sends a pipeline to some replica, which may be cut off or deposed.
-    pub(super) fn request(&mut self) {
-        let Some(seat) = self.dice.choose(self.cluster.all_seats()) else { return };
-        let Some(process) = self.dice.choose(self.cluster.processes_of(seat.number())) else {
-            return;
-        };
-        let (clients, watcher) = (&self.cluster.clients, self.watchers.connections.get(&process));
-        let open: Vec<_> = clients.to(process).filter(|it| Some(it) != watcher).collect();
+    /// Any replica, also a twin.
+    pub(super) fn some_process(&mut self) -> Option<Process> {
+        let seat = self.dice.choose(self.cluster.all_seats())?;
+        self.dice.choose(self.cluster.processes_of(seat.number()))
+    }
+
+    /// Sends a pipeline to a replica, which may be cut off or deposed.
+    pub(super) fn request(&mut self, process: Process) {
+        let clients = &self.cluster.clients;
+        let open: Vec<_> = clients.shared_to(process).collect();
         let free = open
             .iter()
             .copied()
@@ -76,19 +78,13 @@ impl Director {
     fn read_elsewhere(&mut self, seat: Seat, read: &Op) {
         for other in self.cluster.all_seats().into_iter().filter(|&other| other != seat) {
             for process in self.cluster.processes_of(other.number()) {
-                let connection = self.watcher_at(process);
+                let tls = self.cluster.directory.tls.clone();
+                let connection =
+                    self.cluster.private_connection(&mut self.watchers.connections, process, &tls);
                 if self.cluster.clients.unanswered(connection) == 0 {
                     self.watchers.awaited.extend(self.cluster.pipeline(connection, [read.clone()]));
                 }
             }
         }
-    }
-
-    fn watcher_at(&mut self, process: Process) -> usize {
-        let known = self.watchers.connections.get(&process).copied();
-        let open = known.filter(|&connection| self.cluster.clients.is_open(connection));
-        let connection = open.unwrap_or_else(|| self.cluster.connect(process));
-        self.watchers.connections.insert(process, connection);
-        connection
     }
 }

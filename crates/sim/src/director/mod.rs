@@ -1,17 +1,22 @@
 //! The course of a random run: a storm of faults, and then the demands that the cluster must meet.
 
 mod demands;
+mod lists;
 mod load;
+mod plots;
+mod slowness;
 
 use std::time::Duration;
 
 use recipe_core::{ProtocolKind, Seats};
 
+use self::lists::Lists;
 use self::load::Watchers;
+pub(crate) use self::plots::Plot;
 use crate::dice::Dice;
 use crate::nemesis::{Nemesis, Power, everyone};
 use crate::plan::{Mode, Plan};
-use crate::{Cluster, Op, Violation};
+use crate::{Cluster, Event, Op, Violation};
 
 /// How often the hosts and the clients act.
 const TURN: Duration = Duration::from_millis(5);
@@ -19,10 +24,11 @@ const TURN: Duration = Duration::from_millis(5);
 pub(crate) struct Director {
     pub cluster: Cluster,
     plan: Plan,
-    nemesis: Nemesis,
+    pub nemesis: Nemesis,
     dice: Dice,
     next_fault_at: Duration,
     watchers: Watchers,
+    lists: Lists,
 }
 
 impl Director {
@@ -32,11 +38,14 @@ impl Director {
         cluster.trace.note(0, Duration::ZERO, || {
             format!("{:?}, hostile seats {:?}, {:?}", plan.mode, plan.hostile, plan.settings)
         });
-        let (next_fault_at, watchers) = Default::default();
-        Director { cluster, plan, nemesis, dice, next_fault_at, watchers }
+        let (next_fault_at, watchers, lists) = Default::default();
+        Director { cluster, plan, nemesis, dice, next_fault_at, watchers, lists }
     }
 
     pub fn play(&mut self) -> Result<(), Violation> {
+        if self.plan.mode == Mode::Slow {
+            return self.play_slowly();
+        }
         self.cluster.start_owner(&[]);
         if self.plan.starts_in_storm {
             // Nobody lies yet: until the first start is over, honest disks may be empty too.
@@ -58,6 +67,12 @@ impl Director {
             return Ok(());
         }
         self.recover("requests did not succeed after the faults had stopped")?;
+        if let Some(plot) = self.plan.plot
+            && self.nemesis.may_use(plot.name(), 0, &mut self.cluster)
+        {
+            self.carry_out(plot)?;
+            self.recover("requests did not succeed after a series of faults")?;
+        }
         if self.plan.has_siege {
             self.siege()?;
         }
@@ -72,7 +87,38 @@ impl Director {
             self.recover("requests did not succeed after a cold start")?;
         }
         self.check_churn()?;
-        self.audit()
+        if self.plan.has_twins && self.nemesis.may_use("show the owner twins", 0, &mut self.cluster)
+        {
+            if !self.show_twins() {
+                return Ok(());
+            }
+            self.recover("requests did not succeed after the owner was shown twins")?;
+        }
+        self.audit()?;
+        self.check()?;
+        self.check_backup()
+    }
+
+    /// Judges what the clients were told.
+    pub fn check(&mut self) -> Result<(), Violation> {
+        self.cluster.check()?;
+        std::mem::take(&mut self.lists).check(&mut self.cluster)
+    }
+
+    /// Restores the backup, if one was made. That ends the audit of this cluster's seals.
+    fn check_backup(&mut self) -> Result<(), Violation> {
+        let backup = self
+            .nemesis
+            .backup
+            .take()
+            .filter(|it| it.is_whole && self.plan.settings.service.is_none());
+        let Some(backup) = backup else { return Ok(()) };
+        self.cluster.reach.add(Event::Seal, self.cluster.audit.seals());
+        let (protocol, owner) = (self.cluster.protocol, &self.cluster.directory.owner);
+        let digest =
+            Cluster::restore(protocol, self.plan.settings, owner, &backup.bytes)?.digest()?;
+        self.cluster.reach.add(Event::Restore, 1);
+        self.cluster.history.check_backup(backup.begun_at, digest)
     }
 
     /// One turn of the hosts and the clients.
@@ -83,7 +129,13 @@ impl Director {
         }
         self.nemesis.tend(&mut self.cluster);
         if self.dice.up_to(self.plan.between_requests) < TURN {
-            self.request();
+            match self.some_process() {
+                Some(process) if self.plan.has_lists && self.dice.percent(40) => {
+                    self.lists.act(process, &mut self.cluster, &mut self.dice)
+                }
+                Some(process) => self.request(process),
+                None => {}
+            }
         }
         self.read_after_others();
         let until = self.cluster.now + self.dice.up_to(2 * TURN);
@@ -96,6 +148,11 @@ impl Director {
         (self.nemesis.victims, self.nemesis.liars) = (victims, liars);
         self.nemesis.remember(&mut self.cluster);
         self.next_fault_at = self.cluster.now + self.dice.up_to(self.plan.between_faults);
+        self.pass(time);
+    }
+
+    /// Plays turns for this long.
+    fn pass(&mut self, time: Duration) {
         let until = self.cluster.now + time;
         while self.cluster.now < until && self.cluster.violation.is_none() {
             self.turn();

@@ -31,6 +31,13 @@ pub struct Disk {
 }
 
 impl Disk {
+    pub(crate) fn holding(name: FileName, bytes: Vec<u8>) -> Self {
+        Disk {
+            files: [(name, File { synced: Some(bytes.len()), bytes })].into(),
+            ..Disk::default()
+        }
+    }
+
     /// The files, in the order in which they were begun.
     pub fn files(&self) -> Vec<FileName> {
         self.files.keys().copied().collect()

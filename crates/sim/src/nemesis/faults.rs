@@ -11,7 +11,9 @@ use crate::{ClockRate, Cluster, Lane, Process, Weather};
 
 impl Nemesis {
     pub fn use_power(&mut self, power: Power, seat: Seat, cluster: &mut Cluster) {
-        cluster.note_fault(seat.number(), power.name());
+        if !self.may_use(power.name(), seat.number(), cluster) {
+            return;
+        }
         let other = self
             .dice
             .choose(cluster.all_seats().into_iter().filter(|&other| other != seat))
@@ -103,6 +105,8 @@ impl Nemesis {
                 cluster.start_owner(&[]);
             }
             Power::ChangeSeats => self.change_seats(cluster),
+            Power::ChangeTerms => self.change_terms(cluster),
+            Power::BackUp => self.begin_backup(cluster),
             Power::AlterArena => {
                 if let Some(Process(id)) = cluster.process(seat) {
                     cluster.processes[&id].memory.alter(dice);

@@ -2,19 +2,22 @@
 
 mod ambush;
 mod faults;
+mod owner;
 mod power;
 mod undo;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use recipe_core::{MAX_SEATS, Seat, Seats};
 
 use self::ambush::Ambush;
+pub(crate) use self::owner::Backup;
 pub(crate) use self::power::Power;
 use self::undo::{Undo, undo};
 use crate::dice::Dice;
 use crate::plan::Plan;
+use crate::trace::{party_name, stamp};
 use crate::{Cluster, Disk, OwnerFiles, Process};
 
 pub(crate) struct Nemesis {
@@ -30,6 +33,13 @@ pub(crate) struct Nemesis {
     old_disks: Vec<(Seat, Disk)>,
     old_owners: Vec<OwnerFiles>,
     ambush: Ambush,
+    pub backup: Option<Backup>,
+    seed: u64,
+    /// How many faults have had their turn, and the numbers of those to leave out.
+    drawn: usize,
+    skipped: BTreeSet<usize>,
+    /// The others, each with its number.
+    pub used: Vec<(usize, String)>,
 }
 
 impl Nemesis {
@@ -47,11 +57,32 @@ impl Nemesis {
             old_disks,
             old_owners,
             ambush,
+            backup: None,
+            seed: plan.settings.seed,
+            drawn: 0,
+            skipped: plan.skipped.clone(),
+            used: Vec::new(),
         }
+    }
+
+    /// Gives a fault its number, and returns whether it is to happen.
+    pub fn may_use(&mut self, name: &'static str, party: u8, cluster: &mut Cluster) -> bool {
+        self.drawn += 1;
+        // Each fault has its own luck, so that leaving one out changes the others as little as possible.
+        self.dice = Dice::new(self.seed.rotate_left(16) ^ self.drawn as u64);
+        let is_used = !self.skipped.contains(&self.drawn);
+        if is_used {
+            cluster.note_fault(party, name);
+            let place =
+                if party == 0 { String::new() } else { format!(", at {}", party_name(party)) };
+            self.used.push((self.drawn, format!("{}: {name}{place}", stamp(cluster.now))));
+        }
+        is_used
     }
 
     /// Uses one of its powers.
     pub fn strike(&mut self, cluster: &mut Cluster) {
+        self.dice = Dice::new(self.seed.rotate_left(32) ^ self.drawn as u64);
         let everyone_may_fail = self.victims == everyone();
         let powers =
             self.powers.iter().copied().filter(|power| everyone_may_fail || !power.hits_all());
@@ -80,6 +111,7 @@ impl Nemesis {
 
     /// Undoes the faults whose time is up, and restarts replicas that are down.
     pub fn tend(&mut self, cluster: &mut Cluster) {
+        self.tend_backup(cluster);
         let now = cluster.now;
         self.undos.extract_if(.., |(at, _)| *at <= now).for_each(|(_, due)| undo(due, cluster));
         for seat in cluster.all_seats() {
@@ -112,6 +144,11 @@ impl Nemesis {
             }
         }
         cluster.restart_stopped();
+        // The command that signed new terms gives up if no view announces them, and `start` is run instead.
+        let stored = cluster.directory.owner.charter.clone();
+        if cluster.steward().is_some_and(|owner| *owner.charter() != stored) {
+            cluster.start_owner(&[]);
+        }
         // An old copy of the owner's directory can learn of a change only from the seats that it knows.
         let directory = &cluster.directory;
         let kept_by = |seat: &Seat| {

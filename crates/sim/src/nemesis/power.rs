@@ -29,6 +29,9 @@ pub(crate) enum Power {
     RestartOwner,
     /// The owner adds, removes or replaces seats.
     ChangeSeats,
+    /// The owner changes the policy or the service's version, or rotates the storage key.
+    ChangeTerms,
+    BackUp,
     Twin,
     FakeSyncs,
     FlipFile,
@@ -59,6 +62,8 @@ impl Power {
             Power::Blackout => "cut the power everywhere",
             Power::RestartOwner => "restart the owner",
             Power::ChangeSeats => "change the seats",
+            Power::ChangeTerms => "change the terms",
+            Power::BackUp => "take a backup",
             Power::Twin => "start a second replica",
             Power::FakeSyncs => "fake syncs",
             Power::FlipFile => "flip a bit in a file",
@@ -78,12 +83,20 @@ impl Power {
     }
 
     pub fn hits_all(self) -> bool {
-        matches!(self, Power::Blackout | Power::RestartOwner | Power::ChangeSeats)
+        matches!(
+            self,
+            Power::Blackout
+                | Power::RestartOwner
+                | Power::ChangeSeats
+                | Power::ChangeTerms
+                | Power::BackUp
+        )
     }
 
     pub fn suits(self, mode: Mode) -> bool {
         match mode {
             Mode::Minority => true,
+            Mode::Slow => false,
             Mode::Anarchy => !self.hits_all(),
             Mode::FixedView => !self.needs_new_view(),
         }

@@ -42,7 +42,10 @@ impl Cluster {
         Ok(self.sign_terms(change)?.expect("a new client gets files"))
     }
 
-    fn sign_terms(&mut self, change: TermsChange) -> Result<Option<ClientFiles>, AmendmentError> {
+    pub(crate) fn sign_terms(
+        &mut self,
+        change: TermsChange,
+    ) -> Result<Option<ClientFiles>, AmendmentError> {
         self.trace.note(0, self.now, || format!("signs {change:?}"));
         self.steward().ok_or(AmendmentError::NotServing)?.change_terms(change)
     }

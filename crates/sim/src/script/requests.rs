@@ -8,7 +8,7 @@ use crate::{Cluster, Op, Outcome, Process, Ticket};
 impl Cluster {
     /// Sends a pipeline to a replica, on a connection that has nothing else to wait for.
     pub fn send_to(&mut self, process: Process, ops: impl IntoIterator<Item = Op>) -> Vec<Ticket> {
-        let idle = self.clients.to(process).find(|&connection| self.is_idle(connection));
+        let idle = self.clients.shared_to(process).find(|&connection| self.is_idle(connection));
         let connection = idle.unwrap_or_else(|| self.connect(process));
         self.pipeline(connection, ops)
     }

@@ -14,7 +14,7 @@ for_each_protocol!(
     one_slow_disk_changes_no_view,
     a_backlog_of_small_writes_changes_no_view,
     a_disk_that_stops_shows_in_the_status,
-heartbeats_are_no_progress_however_many[raft],
+    heartbeats_are_no_progress_however_many[raft],
     a_seat_whose_requests_stall_is_not_ready,
     syncs_beyond_the_envelope_still_get_through,
     views_change_ever_more_slowly_whatever_the_cause[chain],

@@ -2,6 +2,7 @@
 
 mod checks;
 mod planted_bugs;
+mod reports;
 mod services;
 #[cfg(debug_assertions)]
 mod shield;
@@ -31,4 +32,10 @@ fn allconcur_conforms() {
 #[test]
 fn a_chain_whose_members_all_hold_the_lease_conforms() {
     conformance::<recipe_simulation_tests::reads_anywhere::Chain>();
+}
+
+#[test]
+#[ignore = "a whole campaign, for a rare combination"]
+fn registers_that_need_all_members_conform() {
+    conformance::<recipe_simulation_tests::needs_all::Abd>();
 }

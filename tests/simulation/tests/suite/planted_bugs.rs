@@ -104,16 +104,26 @@ mod framework {
         move |seed| fault.dangerous_plant(|| mutant::<recipe_raft::Raft>(seed))
     }
 
-    fn abd_without_handover(seed: u64) -> Run {
-        Fault::NoHandover.dangerous_plant(|| mutant::<recipe_abd::Abd>(seed))
+    fn abd_with(fault: Fault) -> impl Fn(u64) -> Run {
+        move |seed| fault.dangerous_plant(|| mutant::<recipe_abd::Abd>(seed))
     }
 
     planted! {
-        a_view_that_leaves_records_behind: abd_without_handover => Linearizable;
+        a_view_that_leaves_records_behind: abd_with(Fault::NoHandover) => Linearizable;
         an_acknowledgement_before_the_sync: raft_with(Fault::AckBeforeSync) => Durable;
         no_deduplication: raft_with(Fault::NoDeduplication) => ExactlyOnce;
         a_vote_after_a_restart: raft_with(Fault::VoteAfterRestart) => Linearizable;
         a_read_without_the_lease: raft_with(Fault::ReadWithoutLease) => Linearizable;
         no_shield: raft_with(Fault::NoShield) => Confidential;
+        a_cold_start_that_ignores_ranks: raft_with(Fault::HighestLogByIndex) => Durable;
+        a_write_that_runs_again_after_a_partial_handover: abd_with(Fault::RerunAfterPartialHandover) => ExactlyOnce;
+        sessions_that_a_transfer_leaves_stale: raft_with(Fault::StaleSessionsAfterTransfer) => ExactlyOnce;
+        a_watch_that_is_placed_too_late: raft_with(Fault::WatchPlacedTooLate) => Linearizable;
+        rights_that_are_judged_only_at_the_entry: raft_with(Fault::RightsOnlyAtEntry) => Rights;
+        an_owner_that_takes_any_later_generation: raft_with(Fault::AnyLaterGeneration) => Durable;
+        silence_that_counts_as_room: raft_with(Fault::SilenceIsRoom) => Bounded;
+        a_log_as_long_as_the_store: raft_with(Fault::EndlessCatchUpLog) => Bounded;
+        bytes_that_are_no_progress: raft_with(Fault::BytesAreNoProgress) => Live;
+        timeouts_that_ignore_syncs: raft_with(Fault::FixedTimeouts) => Live;
     }
 }
