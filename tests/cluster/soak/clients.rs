@@ -6,10 +6,11 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use recipe_core::{Entropy, ProtocolKind};
-use recipe_sim::{Observation, Op, Outcome};
+use recipe_sim::{Fate, Observation, Op, Outcome, Transaction};
 use redis::{Connection, Value};
 
 use super::keys::Keys;
+use super::lists;
 use crate::harness::{Endpoint, SEATS, wait_until};
 
 const CLIENTS_PER_SEAT: usize = 2;
@@ -32,6 +33,7 @@ struct Shared {
     origin: Instant,
     keys: Mutex<Keys>,
     history: Mutex<Vec<Observation>>,
+    transactions: Mutex<Vec<Transaction>>,
     /// The reads and the writes that each seat has completed.
     completed: [[AtomicU64; 2]; SEATS.len()],
     ballast_bytes: AtomicU64,
@@ -49,17 +51,25 @@ impl Clients {
             origin,
             keys: Keys::new(!protocol.registers()).into(),
             history: Mutex::default(),
+            transactions: Mutex::default(),
             completed: Default::default(),
             ballast_bytes: 0.into(),
             should_stop: false.into(),
         });
         let mut threads = Vec::new();
         for (index, endpoint) in endpoints.iter().enumerate() {
-            for client in 0..=CLIENTS_PER_SEAT {
+            // One writes ballast, and where the protocol has transactions the last one runs those.
+            for client in 0..=CLIENTS_PER_SEAT + usize::from(!protocol.registers()) {
                 let (shared, endpoint, mut dice) = (shared.clone(), endpoint.clone(), dice.fork());
                 threads.push(thread::spawn(move || {
                     shared.at_each_beat(&endpoint, |connection, beat| match client {
                         0 => shared.write_ballast(connection, beat),
+                        _ if client > CLIENTS_PER_SEAT => {
+                            let ran = lists::transact(connection, index, beat, origin, &mut dice);
+                            let is_committed = ran.fate != Fate::Unknown;
+                            shared.transactions.lock().unwrap().push(ran);
+                            is_committed
+                        }
                         _ => (0..COMMANDS_PER_BEAT)
                             .all(|_| shared.act(connection, index, beat, &mut dice)),
                     })
@@ -88,8 +98,8 @@ impl Clients {
         self.shared.ballast_bytes.load(Relaxed)
     }
 
-    /// The history, which ends with a read of every key at every seat.
-    pub fn finish(mut self) -> Vec<Observation> {
+    /// The history, which ends with a read of every key at every seat, and the transactions.
+    pub fn finish(mut self) -> (Vec<Observation>, Vec<Transaction>) {
         self.shared.should_stop.store(true, Relaxed);
         self.threads.drain(..).for_each(|thread| thread.join().unwrap());
         let reads = self.shared.keys.lock().unwrap().read_of_each();
@@ -104,7 +114,8 @@ impl Clients {
                 });
             }
         }
-        std::mem::take(&mut self.shared.history.lock().unwrap())
+        let transactions = std::mem::take(&mut *self.shared.transactions.lock().unwrap());
+        (std::mem::take(&mut self.shared.history.lock().unwrap()), transactions)
     }
 }
 

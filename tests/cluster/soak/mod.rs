@@ -4,6 +4,7 @@
 
 mod clients;
 mod keys;
+mod lists;
 mod memory;
 mod nemesis;
 mod site;
@@ -14,7 +15,7 @@ use std::{env, thread};
 use itertools::Itertools;
 use recipe_core::{Entropy, ProtocolKind};
 use recipe_replica::Limits;
-use recipe_sim::{Observation, Op, Outcome, check_observations};
+use recipe_sim::{Observation, Op, Outcome, check_observations, check_transactions};
 
 use self::clients::Clients;
 use self::memory::Memory;
@@ -62,24 +63,32 @@ fn soak(protocol: ProtocolKind, seed: u64, length: Duration) -> String {
         memory.sample(&site, nemesis.spared);
     }
     let ballast_bytes = clients.ballast_bytes();
-    let history = clients.finish();
+    let (history, transactions) = clients.finish();
     let checkpoints = site.finish();
 
     check_observations(&history).unwrap_or_else(|violation| panic!("{violation}"));
     assert!(check_observations(&with_a_stale_read(&history)).is_err(), "the check is blind");
+    check_transactions(&transactions).unwrap_or_else(|violation| panic!("{violation}"));
+    if !protocol.registers() {
+        assert!(
+            check_transactions(&lists::with_a_stale_read(&transactions)).is_err(),
+            "the check is blind"
+        );
+    }
     memory.check();
     let is_due = ballast_bytes > 2 * Limits::default().journal_bytes;
     assert!(checkpoints > 0 || !is_due, "no checkpoint followed {ballast_bytes} bytes");
 
     let faults = FAULTS.iter().map(|&fault| format!("{fault:?} {}", nemesis.count(fault)));
     format!(
-        "{}: linearizable for {} s\n  faults: {}\n  slowest recovery: {:.1?}\n  history: {}\n  \
+        "{}: linearizable for {} s\n  faults: {}\n  slowest recovery: {:.1?}\n  history: {}; {} transactions\n  \
          disk: {} MiB of further writes, {checkpoints} checkpoints\n  memory: {memory}",
         protocol.name(),
         origin.elapsed().as_secs(),
         faults.format(", "),
         nemesis.slowest_recovery,
         tally(&history),
+        transactions.len(),
         ballast_bytes >> 20,
     )
 }
