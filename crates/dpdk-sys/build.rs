@@ -1,5 +1,8 @@
 //! Binds and links the system's DPDK.
 
+// Only their features are wanted: see Cargo.toml.
+use {syn as _, syn2 as _};
+
 fn main() {
     println!("cargo::rerun-if-changed=src/dpdk.h");
     #[cfg(feature = "system")]

@@ -58,7 +58,7 @@ impl Order {
 
 /// Each entry of the table is a name, an offset and a length. A name of zero ends it.
 fn entry(table: &[u8], wanted: u128) -> Option<Vec<u8>> {
-    let entries = table.chunks_exact(ENTRY_BYTES).filter_map(<[u8]>::split_first_chunk);
+    let entries = table.as_chunks::<ENTRY_BYTES>().0.iter().filter_map(|it| it.split_first_chunk());
     let entries = entries.map(|(name, place)| (u128::from_be_bytes(*name), place));
     let (_, place) =
         entries.take_while(|(name, _)| *name != 0).find(|(name, _)| *name == wanted)?;

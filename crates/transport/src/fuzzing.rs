@@ -87,8 +87,8 @@ fn check_datagrams(input: &[u8]) -> bool {
         assert_eq!(US.parse(&again), Ok(Packet::Piece(from, piece)));
         senders.push(from);
         assembly.add(from, piece, dropped, |frame| {
-            assert_eq!(frame.len(), piece.frame_bytes.into());
-            assert!(frame[piece.offset.into()..].starts_with(piece.bytes));
+            assert_eq!(frame.len(), usize::from(piece.frame_bytes));
+            assert!(frame[usize::from(piece.offset)..].starts_with(piece.bytes));
             is_accepted = true;
         });
     }

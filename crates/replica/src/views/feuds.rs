@@ -21,7 +21,7 @@ pub(super) type Feuds = BTreeMap<(Seat, Seat), Backoff>;
 /// The largest set of at least `quorum` candidates that holds no whole pair.
 fn peaceful(candidates: Seats, pairs: &[Seats], quorum: usize) -> Option<Seats> {
     let Some(pair) = pairs.iter().find(|&&pair| pair & candidates == pair) else {
-        return Some(candidates).filter(|_| candidates.len() >= quorum);
+        return (candidates.len() >= quorum).then_some(candidates);
     };
     let rest = pair.iter().filter(|_| candidates.len() > quorum);
     rest.filter_map(|seat| peaceful(candidates.without(seat), pairs, quorum))

@@ -66,7 +66,7 @@ impl Director {
                 _ => false,
             };
             let is_watcher = connections.values().any(|&it| it == record.connection);
-            Some((record.seat, Op::get(record.op.key()?))).filter(|_| is_news || !is_watcher)
+            (is_news || !is_watcher).then_some((record.seat, Op::get(record.op.key()?)))
         });
         for (seat, read) in prompts.collect::<Vec<_>>() {
             if self.nemesis.is_at_work(&self.cluster) {

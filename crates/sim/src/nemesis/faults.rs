@@ -177,8 +177,8 @@ impl Nemesis {
         let dice = &mut self.dice;
         let [drop, delay, duplicate, corrupt, replay, reflect, misdirect] =
             [(); 7].map(|()| dice.pick(&[0, 0, 3, 10, 40]));
-        let starve = Some(dice.pick(&[Lane::Protocol, Lane::Bulk, Lane::Control]))
-            .filter(|_| dice.percent(25));
+        let starve =
+            dice.percent(25).then(|| dice.pick(&[Lane::Protocol, Lane::Bulk, Lane::Control]));
         let longest_delay = Duration::from_millis(dice.pick(&[3, 50, 800]));
         Weather {
             drop,
