@@ -79,16 +79,13 @@ final class Client extends TOMSender {
     }
   }
 
-  private static final class Call {
-    private final byte[] operation;
-    private final boolean isOrdered;
-    private final CompletableFuture<byte[]> result;
-    private final Map<Integer, byte[]> replies = new HashMap<>();
-
+  private record Call(
+      byte[] operation,
+      boolean isOrdered,
+      CompletableFuture<byte[]> result,
+      Map<Integer, byte[]> replies) {
     Call(byte[] operation, boolean isOrdered, CompletableFuture<byte[]> result) {
-      this.operation = operation;
-      this.isOrdered = isOrdered;
-      this.result = result;
+      this(operation, isOrdered, result, new HashMap<>());
     }
   }
 }

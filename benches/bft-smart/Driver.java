@@ -33,7 +33,7 @@ public final class Driver {
     output = new BufferedOutputStream(socket.getOutputStream(), BUFFER_BYTES);
   }
 
-  public static void main(String[] arguments) throws IOException {
+  static void main(String[] arguments) throws IOException {
     Client[] clients = new Client[Integer.parseInt(arguments[1])];
     for (int i = 0; i < clients.length; i++) {
       clients[i] = new Client(FIRST_CLIENT_ID + i);
@@ -41,22 +41,22 @@ public final class Driver {
     int port = Integer.parseInt(arguments[0]);
     InetAddress loopback = InetAddress.getByName("127.0.0.1");
     try (ServerSocket listener = new ServerSocket(port, BACKLOG, loopback)) {
-      System.out.println("listening");
+      IO.println("listening");
       for (int turn = 0; true; turn = (turn + 1) % clients.length) {
         Socket socket = listener.accept();
         Client client = clients[turn];
-        new Thread(() -> serve(client, socket)).start();
+        Thread.ofPlatform().start(() -> serve(client, socket));
       }
     }
   }
 
   private static void serve(Client client, Socket socket) {
-    try (Socket closing = socket) {
-      Driver driver = new Driver(client, closing);
+    try (socket) {
+      Driver driver = new Driver(client, socket);
       while (true) {
         driver.servePipeline();
       }
-    } catch (IOException | CompletionException ended) {
+    } catch (IOException | CompletionException _) {
       // The generator counts a closed connection's requests as errors, and opens another.
     }
   }

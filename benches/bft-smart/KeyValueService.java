@@ -13,7 +13,7 @@ public final class KeyValueService extends DefaultRecoverable {
 
   private KeyValueService() { }
 
-  public static void main(String[] arguments) {
+  static void main(String[] arguments) {
     KeyValueService service = new KeyValueService();
     new ServiceReplica(Integer.parseInt(arguments[0]), service, service);
   }
@@ -27,7 +27,7 @@ public final class KeyValueService extends DefaultRecoverable {
     if (isLive && batch.length > 0 && contexts[0].getLeader() != leader) {
       leader = contexts[0].getLeader();
       // The benchmark reads this to know which replica to kill.
-      System.out.println("leader " + leader);
+      IO.println("leader " + leader);
     }
     return replies;
   }

@@ -13,7 +13,7 @@ fn recipe_is_compared_with_etcd_and_valkey() {
 }
 
 #[test]
-#[ignore = "needs a JDK, and BFT_SMART"]
+#[ignore = "needs JDK 25, and BFT_SMART"]
 fn bft_smart_is_warmed_up_and_gives_checked_replies() {
     let mut sweep = bench("--reads 50 --pipeline 4 --level-off 5 --bft-smart");
     let results = results(sweep.arg(path_in("BFT_SMART")));

@@ -85,7 +85,7 @@ fn a_valkey_server() {
 }
 
 #[test]
-#[ignore = "needs root, a JDK, and BFT_SMART"]
+#[ignore = "needs root, JDK 25, and BFT_SMART"]
 fn a_bft_smart_cluster() {
     let (network, install) = (Network::of(4), tempdir().unwrap());
     run(Command::new("cp").arg("-RL").arg(path_in("BFT_SMART").join(".")).arg(install.path()))

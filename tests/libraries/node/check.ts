@@ -20,7 +20,7 @@ async function useStrings(client: Redis): Promise<void> {
   assert.equal(await client.incrby("a", 4), 5);
   assert.deepEqual(await client.mget("a", "none"), ["5", null]);
   await Promise.all(Array.from({ length: 100 }, (_, number) => client.set(`key:${number}`, "")));
-  const scanned: string[][] = await client.scanStream({ match: "key:?" }).toArray();
+  const scanned: string[][] = await Array.fromAsync(client.scanStream({ match: "key:?" }));
   assert.equal(scanned.flat().length, 10);
   await assert.rejects(client.set("brief", 1, "EX", 10), /expiry/);
   assert.equal(await client.exists("brief"), 0);

@@ -105,9 +105,9 @@ impl Install {
             fs::write(yard.path().join(name), source)?;
             compile.arg(name);
         }
-        compile.args(["-Xlint:all", "-proc:none", "-cp", &self.class_path()]);
+        compile.args(["--release", "25", "-Xlint:all", "-proc:none", "-cp", &self.class_path()]);
         yard.run("javac", &mut compile)
-            .context("cannot compile the service; it needs BFT-SMaRt 2.0")?;
+            .context("cannot compile the service; it needs BFT-SMaRt 2.0 and Java 25")?;
         Ok(yard)
     }
 
