@@ -10,7 +10,7 @@
 //! ```
 //!
 //! So are the parts of `bench` that need other programs, and `differential` and `libraries`,
-//! which `.ci/clients` runs, and the long form of `soak`, which `.ci/long soak` runs.
+//! which `.ci/clients` runs, and the long forms of `soak` and `slow`, which `.ci/long` runs.
 
 #[macro_use]
 mod protocols;
@@ -49,7 +49,8 @@ mod rotation;
 mod rust_client;
 mod secrecy;
 mod service_versions;
-mod slow_commands;
+#[cfg(target_os = "linux")]
+mod slow;
 #[cfg(target_os = "linux")]
 mod soak;
 mod stock_tools;

@@ -16,7 +16,7 @@ pub use cluster::{Cluster, SEATS};
 pub use load::Load;
 pub use process::{Finished, Process, run};
 pub use proxy::{Proxy, Way};
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{PATIENCE, wait_for, wait_until, wait_up_to};
 
 /// The binary under test.
 pub fn recipe() -> std::process::Command {

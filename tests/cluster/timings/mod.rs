@@ -1,6 +1,8 @@
 //! Figures to read, not to assert. Run them in a release build, one at a time.
 
 mod at_scale;
+#[cfg(target_os = "linux")]
+mod bystanders;
 mod commands;
 
 use crate::harness::{Cluster, Load, SEATS};
