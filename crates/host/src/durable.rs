@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
-use crate::{Temporary, explain_denial, own_like};
+use crate::{Temporary, explain_denial, own_directory_like, own_like};
 
 /// An exclusive lock on a directory, held until it is dropped or the process ends.
 ///
@@ -38,7 +38,7 @@ pub fn make_directory(path: &Path) -> io::Result<()> {
         Err(error) => Err(explain_denial(path, error)),
         Ok(()) => {
             let parent = open(&path.join(".."))?;
-            own_like(&open(path)?, &parent.metadata()?)?;
+            own_directory_like(path, &parent.metadata()?)?;
             parent.sync_all()
         }
     }

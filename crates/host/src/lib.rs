@@ -89,5 +89,5 @@ pub use disk::{Access, DataDirectory, Volume, VolumeFile};
 pub use durable::{DirectoryLock, make_directory, replace_file, sync_directory, update_file};
 pub use node::{Node, Process};
 pub use owner::{Owner, OwnerStore};
-pub use ownership::{explain_denial, own_like};
+pub use ownership::{explain_denial, own_directory_like, own_like};
 pub use temporary::Temporary;

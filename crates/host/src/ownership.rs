@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
+use rustix::fs::{Mode, OFlags, open};
 use rustix::process::geteuid;
 
 /// Gives a new file the user and the group of `model`, such as its directory or the file that it
@@ -20,6 +21,13 @@ pub fn own_like(file: &File, model: &fs::Metadata) -> io::Result<()> {
         let _ = fchown(file, Some(model.uid()), Some(model.gid()));
     }
     Ok(())
+}
+
+/// The same for a directory that was just made. It follows no link: the user who owns its parent
+/// could have put one in its place, to be given whatever that leads to.
+pub fn own_directory_like(path: &Path, model: &fs::Metadata) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    own_like(&open(path, flags, Mode::empty())?.into(), model)
 }
 
 /// Makes a denied permission name the file that is in the way, which is `path` or a directory above
@@ -53,4 +61,18 @@ fn name_user(uid: u32) -> String {
         (number.parse() == Ok(uid)).then_some(name)
     });
     name.map_or_else(|| format!("uid {uid}"), |name| format!("{name} (uid {uid})"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_in_a_new_directorys_place_is_not_followed() {
+        let place = tempfile::tempdir().unwrap();
+        let (link, model) = (place.path().join("link"), place.path().metadata().unwrap());
+        std::os::unix::fs::symlink(place.path(), &link).unwrap();
+        assert!(own_directory_like(place.path(), &model).is_ok());
+        assert!(own_directory_like(&link, &model).is_err());
+    }
 }

@@ -38,7 +38,8 @@ impl Temporary {
     pub fn directory_in(self, place: &Path) -> io::Result<(TempDir, File)> {
         loop {
             let made = self.builder().tempdir_in(place).map_err(|error| explain(place, error))?;
-            match File::open(made.path()) {
+            // Its maker may give it away, so a link that has taken its place is not followed.
+            match open_unfollowed(made.path()) {
                 Ok(handle) if claim(&handle, made.path())? => return Ok((made, handle)),
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
@@ -74,16 +75,20 @@ impl Temporary {
             let is_ours = random.is_some_and(|random| {
                 random.len() == RANDOM_CHARACTERS && random.iter().all(u8::is_ascii_alphanumeric)
             });
-            let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             if is_ours
                 && entry.file_type().is_ok_and(|it| is_of_type(&it))
-                && let Ok(handle) = open(&path, flags, Mode::empty()).map(File::from)
+                && let Ok(handle) = open_unfollowed(&path)
                 && handle.try_lock().is_ok()
             {
                 let _ = remove(&path);
             }
         }
     }
+}
+
+fn open_unfollowed(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(open(path, flags, Mode::empty())?.into())
 }
 
 /// Locks what was just made. Returns `false` if another process has cleared it away before that.

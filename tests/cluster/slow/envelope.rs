@@ -15,6 +15,10 @@ for_each_protocol!(the_largest_value_crosses_narrow_links, slow_syncs_make_slow_
 const ROUND_TRIP: Duration = Duration::from_millis(600);
 const MEGABITS_PER_SECOND: u32 = 20;
 const SYNC_TIME: Duration = Duration::from_millis(1500);
+const ALL_SLOW: Conditions = Conditions {
+    links: Shape { round_trip: ROUND_TRIP, megabits_per_second: Some(MEGABITS_PER_SECOND) },
+    sync_time: SYNC_TIME,
+};
 const MISNAMED_FOR: Duration = Duration::from_secs(8);
 
 fn largest_value() -> Vec<u8> {
@@ -75,7 +79,7 @@ fn serve_and_rejoin(protocol: ProtocolKind, seats: u16, conditions: Conditions, 
     site.shift_names(is_misnamed.into());
     let start = site.begin_start();
     mend_names(&site);
-    site.finish_start(start);
+    site.finish(start);
     println!("start: {:?}", site.upheavals());
 
     let ranked = site.by_rank();
@@ -119,12 +123,24 @@ fn slow_disks(protocol: ProtocolKind, seats: u16) {
 }
 
 fn all_slow(protocol: ProtocolKind, seats: u16) {
-    let links = Shape { round_trip: ROUND_TRIP, megabits_per_second: Some(MEGABITS_PER_SECOND) };
-    serve_and_rejoin(protocol, seats, Conditions { links, sync_time: SYNC_TIME }, false);
+    serve_and_rejoin(protocol, seats, ALL_SLOW, false);
 }
 
 fn misnamed(protocol: ProtocolKind, seats: u16) {
     serve_and_rejoin(protocol, seats, Conditions::default(), true);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn the_owners_commands_wait_for_a_slow_cluster() {
+    let site = Site::serving(crate::protocols::raft(), ALL_SLOW);
+    write_largest(&site, 1);
+    for words in ["client add . shop", "backup . backup", "client revoke . default"] {
+        site.finish(site.begin_as_owner(words));
+    }
+    let written =
+        site.cluster.endpoint(1).try_connect().and_then(|mut it| it.set::<_, _, ()>("k", 1));
+    assert!(written.is_err());
 }
 
 /// Makes a test of each function for each protocol, with three seats and with seven.

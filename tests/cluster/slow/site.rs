@@ -78,7 +78,7 @@ impl Site {
     pub fn serving(protocol: ProtocolKind, conditions: Conditions) -> Self {
         let mut site = Site::new(protocol, 3, conditions);
         let start = site.begin_start();
-        site.finish_start(start);
+        site.finish(start);
         site
     }
 
@@ -92,13 +92,19 @@ impl Site {
     /// Launches every seat, and then `recipe start`.
     pub fn begin_start(&mut self) -> Process {
         self.disks.keys().copied().collect_vec().into_iter().for_each(|seat| self.launch(seat));
-        Process::spawn(recipe().arg("start").arg(&self.homes[&OWNER]))
+        self.begin_as_owner("start .")
     }
 
+    /// Runs `recipe` with these words in the owner's directory.
+    pub fn begin_as_owner(&self, words: &str) -> Process {
+        Process::spawn(recipe().args(words.split(' ')).current_dir(&self.homes[&OWNER]))
+    }
+
+    /// Waits for an owner's command to succeed, and then for the seats to be active.
     #[track_caller]
-    pub fn finish_start(&self, mut start: Process) {
-        wait_up_to(LONG_PATIENCE, "the cold start", || (!start.is_running()).then_some(()));
-        start.finish().succeeds();
+    pub fn finish(&self, mut command: Process) {
+        wait_up_to(LONG_PATIENCE, "the owner's command", || (!command.is_running()).then_some(()));
+        command.finish().succeeds();
         self.wait_until_active();
     }
 

@@ -1,12 +1,12 @@
 //! Durably writing the parts of a cluster's directory. All of them are for their owner's eyes only.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::Path;
 
 use recipe_attestation::SigningKey;
 use recipe_core::Seat;
-use recipe_host::{explain_denial, make_directory, own_like, replace_file, update_file};
+use recipe_host::{explain_denial, make_directory, own_directory_like, replace_file, update_file};
 use recipe_replica::owner::ClientFiles;
 use recipe_replica::{Charter, SignedCharter, Stored};
 
@@ -64,7 +64,7 @@ impl ClusterDirectory {
             fs::rename(&home, &aside).map_err(|error| explain_denial(self.root(), error))?;
             make_directory(&home)?;
             if let Ok(former) = aside.metadata() {
-                own_like(&File::open(&home)?, &former)?;
+                own_directory_like(&home, &former)?;
             }
             let (home, aside) = (home.display(), aside.display());
             crate::output::note(format_args!("Moved the former {home} to {aside}."));
