@@ -23,6 +23,7 @@ mod bad_connections;
 mod bad_disks;
 mod bad_setup;
 mod bench;
+mod blocked_files;
 mod client_commands;
 mod client_rights;
 mod cold_start;
@@ -36,6 +37,7 @@ mod keyspace;
 mod libraries;
 mod limits;
 mod long;
+mod lost_files;
 mod members;
 mod missing_clauses;
 mod monitoring;
@@ -52,10 +54,14 @@ mod service_versions;
 #[cfg(target_os = "linux")]
 mod slow;
 #[cfg(target_os = "linux")]
+mod small_machines;
+#[cfg(target_os = "linux")]
 mod soak;
 mod stock_tools;
 mod timings;
 mod transactions;
 mod trusted_clock;
+mod turned_away;
 mod unfinished_changes;
 mod up;
+mod wrong_machines;

@@ -133,6 +133,10 @@ impl Member {
         if self.capacities.of_quorum.is_some_and(|it| it.is_splintered(&self.state.store)) {
             self.state.store.join_gaps(JOINED_PER_TICK);
         }
+        env.front.pool.follow_store(&self.state.store);
+        if self.hindrance(env).is_none() {
+            env.front.pulse();
+        }
         Ok(self.scrub.tick(&self.state.store, env.now, env.limits.scrub_pause)?)
     }
 
@@ -264,7 +268,8 @@ impl Member {
             self.report(env);
         }
         env.front.follow(&env.links);
-        env.front.advertise(self.session.is_some(), self.coordinator());
+        let generation = self.views.own().view_id().map_or(0, |view| view.generation);
+        env.front.advertise(self.session.is_some(), self.coordinator(), generation);
         self.requests.collect(self.capacities.of_quorum, &mut env.front, &self.state)?;
         let mut has_more = false;
         let relayed = std::mem::take(&mut self.transfer.relayed).into_iter();
