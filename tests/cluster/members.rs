@@ -119,6 +119,9 @@ fn of_two_copies_that_sign_the_same_version_the_loser_is_told() {
     cluster.power_cycle();
 
     run(cluster.member_command("replace").arg("3")).succeeds();
+    // Its record shows that the cluster was wound back, which no command may overlook.
+    run(recipe().args(["member", "add"]).arg(&loser)).fails_with("forked");
+    fs::copy(cluster.directory.join("owner/record"), loser.join("owner/record")).unwrap();
     run(recipe().args(["member", "add"]).arg(&loser)).ends_with_error("got its change in first");
     run(recipe().arg("start").arg(&loser)).succeeds();
 }

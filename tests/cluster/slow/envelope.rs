@@ -1,5 +1,6 @@
 //! Slow links and disks make requests slow. They cause no error, no new view and no election.
 
+use std::sync::{Mutex, PoisonError};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -21,8 +22,15 @@ const ALL_SLOW: Conditions = Conditions {
 };
 const MISNAMED_FOR: Duration = Duration::from_secs(8);
 
+/// On links without a bandwidth, the largest value takes every core. Clusters take turns at that,
+/// or they would starve each other.
+static FULL_SPEED: Mutex<()> = Mutex::new(());
+
 fn largest_value() -> Vec<u8> {
-    (0..=250).cycle().take(LARGEST_VALUE_BYTES).collect()
+    let pattern: Vec<u8> = (0..=250).collect();
+    let mut value = pattern.repeat(LARGEST_VALUE_BYTES.div_ceil(pattern.len()));
+    value.truncate(LARGEST_VALUE_BYTES);
+    value
 }
 
 #[track_caller]
@@ -85,12 +93,16 @@ fn serve_and_rejoin(protocol: ProtocolKind, seats: u16, conditions: Conditions, 
     let ranked = site.by_rank();
     let (coordinator, follower, other) = (ranked[0], ranked[1], ranked[2]);
     step(&mut site, "small values", [0, 0], |site| site.serve_everywhere("first"));
+    let is_unshaped = conditions.links.megabits_per_second.is_none();
+    let turn = is_unshaped.then(|| FULL_SPEED.lock().unwrap_or_else(PoisonError::into_inner));
     step(&mut site, "the largest value", [0, 0], |site| {
         write_largest(site, follower);
         read_largest(site, other);
         site.serve_everywhere("second");
     });
-    step(&mut site, "a kill", [1, 1], |site| {
+    drop(turn);
+    // A seat that has not missed it yet may keep the dead one in the first new view.
+    step(&mut site, "a kill", [2, 1], |site| {
         site.cluster.kill(coordinator);
         site.serve_everywhere("third");
         site.wait_until_active();

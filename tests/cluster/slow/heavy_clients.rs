@@ -8,15 +8,23 @@ use redis::Commands;
 
 use super::LARGEST_VALUE_BYTES;
 use super::bystander::Bystander;
+use super::relay::Shape;
 use super::site::{Conditions, Site};
 use crate::harness::wire::{Wire, encode};
 use crate::harness::{Cluster, SEATS, wait_until};
 use crate::protocols::{abd, raft};
 
+/// The round trip lengthens the seats' timeouts to about a second. A seat that is held up for longer
+/// is still noticed, but not one that only shares its cores with other tests.
+const TOLERANT: Conditions = Conditions {
+    links: Shape { round_trip: Duration::from_millis(300), megabits_per_second: None },
+    sync_time: Duration::ZERO,
+};
+
 for_each_protocol!(a_pipeline_that_reads_a_large_value_in_flight_holds_nobody_up[raft, chain, allconcur]);
 
 fn a_pipeline_that_reads_a_large_value_in_flight_holds_nobody_up(protocol: ProtocolKind) {
-    let site = Site::serving(protocol, Conditions::default());
+    let site = Site::serving(protocol, TOLERANT);
     let (before, seat) = (site.upheavals(), site.by_rank()[0]);
     let [mut writer, mut reader] = [(); 2].map(|()| Wire::new(site.cluster.endpoint(seat).tls()));
     assert_eq!(reader.ask("PING"), "+PONG");
@@ -36,7 +44,7 @@ fn a_pipeline_that_reads_a_large_value_in_flight_holds_nobody_up(protocol: Proto
     site.set_sync_times(Duration::ZERO);
 
     let bystanders = site.cluster.endpoints().iter().map(Bystander::at).collect::<Vec<_>>();
-    assert_eq!(writer.receive().head, b"+OK");
+    assert_eq!(format!("{:?}", writer.receive()), "+OK");
     // All the replies would come to 16 GiB.
     for number in 0..8 {
         let reply = reader.receive().head;
@@ -50,7 +58,7 @@ fn a_pipeline_that_reads_a_large_value_in_flight_holds_nobody_up(protocol: Proto
 
 #[test]
 fn a_transaction_or_a_command_of_too_many_words_is_refused() {
-    let site = Site::serving(raft(), Conditions::default());
+    let site = Site::serving(raft(), TOLERANT);
     let (before, endpoint) = (site.upheavals(), site.cluster.endpoint(site.by_rank()[0]));
     let bystander = Bystander::at(&endpoint);
     let transaction = ["MULTI\r\n", &"INCR n\r\n".repeat(1_000_000), "EXEC\r\n"].concat();

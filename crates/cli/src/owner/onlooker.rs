@@ -97,10 +97,8 @@ impl<'a> Onlooker<'a> {
     }
 
     async fn expect(&mut self, is_fit: impl Fn(&Steward) -> bool) -> Result<()> {
-        match self.wait_on_headway(is_fit, patience).await? {
-            true => Ok(()),
-            false => Err(self.explain_absence()),
-        }
+        let is_met = self.wait_on_headway(is_fit, patience).await?;
+        if is_met { Ok(()) } else { Err(self.explain_absence()) }
     }
 
     fn explain_absence(&mut self) -> Error {
@@ -123,7 +121,7 @@ impl<'a> Onlooker<'a> {
     }
 
     /// Waits for `condition` until the cluster has made no headway for as long as `patience` allows.
-    /// Returns whether it came true.
+    /// Returns whether it came true. Fails if what serves is not the history that the owner has seen.
     async fn wait_on_headway(
         &mut self,
         condition: impl Fn(&Steward) -> bool,
@@ -139,10 +137,15 @@ impl<'a> Onlooker<'a> {
             // A majority that was there a moment ago may only be meeting the owner afresh.
             let earned = (moved_at + patience(steward)).min(now + TIME_TO_ANSWER);
             deadline = deadline.max(earned);
+            if let Progress::Refused(refusal) = steward.progress()
+                && steward.has_live_majority()
+            {
+                return Some(Err(anyhow!("{refusal}")));
+            }
             let is_met = condition(steward);
-            (is_met || now >= deadline).then_some(is_met)
+            (is_met || now >= deadline).then_some(Ok(is_met))
         })
-        .await
+        .await?
     }
 
     /// Signs a change, waits until the cluster has made it, and shows it in `cluster.toml`. Where
