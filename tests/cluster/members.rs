@@ -112,15 +112,15 @@ fn of_two_copies_that_sign_the_same_version_the_loser_is_told() {
     let before = snapshot(&cluster.directory);
     cluster.power_cycle();
     drop(begin_adding(&cluster));
-    let loser = cluster.copy_for_owner("loser");
+    let [loser, witness] = ["loser", "witness"].map(|name| cluster.copy_for_owner(name));
     // Winding the rest back leaves that copy with a change that never reached the cluster.
     cluster.kill_all();
     restore(&cluster.directory, &before);
     cluster.power_cycle();
 
     run(cluster.member_command("replace").arg("3")).succeeds();
-    // Its record shows that the cluster was wound back, which no command may overlook.
-    run(recipe().args(["member", "add"]).arg(&loser)).fails_with("forked");
+    // A copy's record shows that the cluster was wound back, which no command may overlook.
+    run(recipe().args(["member", "add"]).arg(&witness)).fails_with("forked");
     fs::copy(cluster.directory.join("owner/record"), loser.join("owner/record")).unwrap();
     run(recipe().args(["member", "add"]).arg(&loser)).ends_with_error("got its change in first");
     run(recipe().arg("start").arg(&loser)).succeeds();

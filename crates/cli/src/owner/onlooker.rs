@@ -137,9 +137,7 @@ impl<'a> Onlooker<'a> {
             // A majority that was there a moment ago may only be meeting the owner afresh.
             let earned = (moved_at + patience(steward)).min(now + TIME_TO_ANSWER);
             deadline = deadline.max(earned);
-            if let Progress::Refused(refusal) = steward.progress()
-                && steward.has_live_majority()
-            {
+            if let Progress::Refused(refusal) = steward.progress() {
                 return Some(Err(anyhow!("{refusal}")));
             }
             let is_met = condition(steward);
