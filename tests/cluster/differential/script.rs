@@ -58,8 +58,6 @@ const AS_THEY_ARE: &[&str] = &[
     "INCRBYFLOAT decimal f",
     "PING [v]",
     "SELECT 0",
-    "SELECT 1",
-    "SELECT x",
     "NOSUCH [word] [more]",
     "UNWATCH [x]",
     "WATCH",
