@@ -200,3 +200,12 @@ fn what_clients_send_on_connecting_is_answered_in_its_turn(protocol: ProtocolKin
     assert_eq!(read_until_closed(&mut stream), "+OK\r\n+OK\r\n");
     assert_eq!(wire.ask("GET k"), "$last");
 }
+
+#[test]
+fn a_select_is_refused_in_valkeys_words() {
+    let cluster = Cluster::serving();
+    assert_eq!(
+        Wire::new(cluster.endpoint(1).tls()).ask("SELECT 1; SELECT x; SELECT 0"),
+        "-ERR DB index is out of range; -ERR value is not an integer or out of range; +OK"
+    );
+}
