@@ -82,9 +82,9 @@ impl Source<'_, '_> {
 pub(super) struct Answers {
     replies: Finished,
     limits: Limits,
-    /// The work of this step, in bytes of replies.
-    step_bytes: usize,
-    /// How much of that was not foreseen.
+    /// The work of the present share of this step, in bytes of replies.
+    share_bytes: usize,
+    /// How much of this step's replies was not foreseen.
     excess_bytes: usize,
 }
 
@@ -102,21 +102,26 @@ fn refuse_on_registers(command: Command, reply: Reply) {
 
 impl Answers {
     pub fn new(limits: &Limits) -> Self {
-        Answers { replies: Finished::default(), limits: *limits, step_bytes: 0, excess_bytes: 0 }
+        Answers { replies: Finished::default(), limits: *limits, share_bytes: 0, excess_bytes: 0 }
     }
 
     pub fn begin_step(&mut self) {
-        (self.step_bytes, self.excess_bytes) = (0, 0);
+        self.excess_bytes = 0;
     }
 
-    /// Whether this step has done so many times the work that is enough for one.
-    pub fn has_filled_step(&self, times: usize) -> bool {
-        self.step_bytes >= times * self.limits.step_reply_bytes()
+    /// Entries and reads each have a share of a step to themselves, so that nothing can starve them.
+    pub fn begin_share(&mut self) {
+        self.share_bytes = 0;
+    }
+
+    /// Whether this share has had so many times the work that is enough for one step.
+    pub fn has_filled_share(&self, times: usize) -> bool {
+        self.share_bytes >= times * self.limits.step_reply_bytes()
     }
 
     /// Counts the replies that were made for a unit, and returns them.
     fn count(&mut self, unit: &Unit) -> &mut Finished {
-        self.step_bytes += self.replies.bytes.len() + COST_OF_A_COMMAND_BYTE * unit.commands.len();
+        self.share_bytes += self.replies.bytes.len() + COST_OF_A_COMMAND_BYTE * unit.commands.len();
         self.excess_bytes += self.replies.bytes.len().saturating_sub(unit.foreseen_bytes());
         &mut self.replies
     }

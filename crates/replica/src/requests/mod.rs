@@ -196,8 +196,9 @@ impl Requests {
         let backlog = log.weight_after(state.applied.index) - log.weight_after(log.committed());
         // A long backlog takes longer steps, or it could grow faster than it shrinks.
         let step_bytes = (4 * self.limits.message_bytes).max(backlog as usize / 8);
+        self.answers.begin_share();
         let mut bytes = 0;
-        while bytes < step_bytes && !self.answers.has_filled_step(1) {
+        while bytes < step_bytes && !self.answers.has_filled_share(1) {
             let Some(more) = self.apply_next(state, front)? else { break };
             bytes += more;
         }

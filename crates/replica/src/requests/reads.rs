@@ -83,8 +83,9 @@ impl Reads {
         front: &mut Front,
     ) -> Result<bool, StoreError> {
         let is_due = |&mut (index, _): &mut (Index, Unit)| index <= state.applied.index;
+        answers.begin_share();
         // Short replies go first, and get more of a step, so that nobody waits behind another's long ones.
-        while !answers.has_filled_step(4)
+        while !answers.has_filled_share(4)
             && let Some((_, unit)) = self.confirmed.pop_front_if(is_due)
         {
             self.watch.note_progress();
@@ -93,10 +94,10 @@ impl Reads {
                 false => self.large.push_back(unit),
             }
         }
-        // One always runs, or a stream of other replies could starve them.
+        // One always runs, or a stream of short ones could starve them.
         while let Some(unit) = self.large.pop_front() {
             answers.run(&unit, Source::Store(state), front)?;
-            if answers.has_filled_step(1) {
+            if answers.has_filled_share(1) {
                 break;
             }
         }

@@ -10,7 +10,8 @@ use crate::stage::{Stage, millis, start, start_with};
 for_each_protocol!(
     nothing_that_a_revoked_client_sends_takes_effect,
     a_revoked_write_that_waited_for_memory_does_not_run[abd],
-a_pipeline_is_answered_whole_though_its_value_grew_on_the_way[raft, abd],
+    a_pipeline_is_answered_whole_though_its_value_grew_on_the_way[raft, abd],
+    a_write_is_answered_amid_long_pings[raft, chain, allconcur],
     writes_that_read_a_grown_value_run_in_many_entries[raft, chain, allconcur],
     commands_behind_a_refused_select_do_not_run,
 );
@@ -136,6 +137,21 @@ fn writes_that_read_a_grown_value_run_in_many_entries(protocol: ProtocolKind) {
     cluster.cut_all_power();
     cluster.cold_start().unwrap();
     assert_eq!(cluster.insist(a, Op::unchecked("STRLEN k")), raw(&format!(":{GROWN_BYTES}")));
+}
+
+/// Each ping is a whole step's work, and there is one for every step until long after the write commits.
+fn a_write_is_answered_amid_long_pings(protocol: ProtocolKind) {
+    let limits = Limits { unit_bytes: 1 << 10, output_bytes: 64 << 10, ..Limits::default() };
+    let (mut cluster, [a, ..]) = start_with(protocol, limits);
+    let (process, ping) = (cluster.process(a).unwrap(), format!("PING {}", ".".repeat(4 << 10)));
+    let pings: Vec<_> = (0..200)
+        .flat_map(|_| cluster.send_to(process, (0..3).map(|_| Op::unchecked(&ping))))
+        .collect();
+    cluster.until_just("the first ping is answered", |cluster| cluster.outcome(pings[0]).is_some());
+    let write = cluster.send(a, Op::unchecked("SET k v"));
+    cluster.until_just("the write is answered", |cluster| cluster.outcome(write).is_some());
+    let waiting = pings.iter().filter(|&&ping| cluster.outcome(ping).is_none()).count();
+    assert!(waiting > pings.len() / 4, "{waiting}");
 }
 
 fn commands_behind_a_refused_select_do_not_run(protocol: ProtocolKind) {

@@ -48,6 +48,8 @@ pub(crate) struct Pool {
     refusals: Refusals,
     /// Connections that may have commands to take.
     queued: BTreeSet<ConnectionId>,
+    /// Whose turn it was last. A step may end before all have had one, and the next goes on from there.
+    last_turn: ConnectionId,
     /// Those whose commands found no room, by size, oldest first.
     deferred: [VecDeque<Turn>; 2],
     /// Connections that the host should attend to.
@@ -73,6 +75,7 @@ impl Pool {
             names: BTreeMap::new(),
             refusals: Refusals::default(),
             queued,
+            last_turn: ConnectionId(0),
             deferred: Default::default(),
             announced,
             budget: Budget::new(&limits),

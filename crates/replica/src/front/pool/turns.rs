@@ -1,5 +1,6 @@
 //! Whose commands are taken next, when too many are under way to take all.
 
+use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use super::{ConnectionId, Pool};
@@ -39,6 +40,12 @@ impl Pool {
         !self.queued.is_empty() || self.size_with_room().is_some()
     }
 
+    fn pop_queued(&mut self) -> Option<ConnectionId> {
+        let mut later = self.queued.range((Excluded(self.last_turn), Unbounded));
+        self.last_turn = *later.next().or(self.queued.first())?;
+        self.queued.take(&self.last_turn)
+    }
+
     pub(in crate::front) fn next_turn(&mut self) -> Option<Turn> {
         let allowance = self.budget.allowance();
         while let Some(size) = self.size_with_room()
@@ -49,7 +56,7 @@ impl Pool {
                 return Some(turn);
             }
         }
-        while let Some(id) = self.queued.pop_first() {
+        while let Some(id) = self.pop_queued() {
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             if connection.has_work(allowance) && !connection.is_deferred {
                 let is_modest = connection.buffered_bytes() <= MODEST_BYTES;
