@@ -120,7 +120,7 @@ fn of_two_copies_that_sign_the_same_version_the_loser_is_told() {
 
     run(cluster.member_command("replace").arg("3")).succeeds();
     // A copy's record shows that the cluster was wound back, which no command may overlook.
-    run(recipe().args(["member", "add"]).arg(&witness)).fails_with("forked");
+    run(recipe().args(["member", "add"]).arg(&witness)).ends_with_error("forked");
     fs::copy(cluster.directory.join("owner/record"), loser.join("owner/record")).unwrap();
     run(recipe().args(["member", "add"]).arg(&loser)).ends_with_error("got its change in first");
     run(recipe().arg("start").arg(&loser)).succeeds();
