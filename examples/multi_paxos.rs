@@ -82,6 +82,7 @@ impl Protocol for MultiPaxos {
     type Message = Message;
     const NAME: &'static str = "multi-paxos";
     const ELECTS: bool = true;
+    const BEARS_SLOWNESS: bool = true;
 
     fn start(cx: &mut Cx) -> Self {
         let leader = cx.coordinator().unwrap_or(cx.me());

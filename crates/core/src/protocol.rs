@@ -66,6 +66,10 @@ pub trait Protocol: Sized + 'static {
     /// coordinates its own requests, reads included, and gets each of them once.
     const REGISTERS: bool = false;
 
+    /// Whether it keeps working, and keeps its coordinator, on slow links and disks. It does if it has no
+    /// timeouts, or if they follow [`Context::round_trip`]. The simulator holds a protocol to this.
+    const BEARS_SLOWNESS: bool = false;
+
     /// Makes this member's instance for a new view.
     fn start(cx: &mut Context<'_, Self>) -> Self;
 

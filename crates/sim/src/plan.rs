@@ -102,7 +102,7 @@ impl Plan {
         let mode = match dice.below(20) {
             0..4 => Mode::Anarchy,
             4..8 if protocol.elects() => Mode::FixedView,
-            8 => Mode::Slow,
+            8 if protocol.bears_slowness() => Mode::Slow,
             _ => Mode::Minority,
         };
         let hostile: Seats = match mode {

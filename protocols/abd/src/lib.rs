@@ -80,6 +80,7 @@ impl Protocol for Abd {
     type Message = Message;
     const NAME: &'static str = "abd";
     const REGISTERS: bool = true;
+    const BEARS_SLOWNESS: bool = true;
 
     fn start(_: &mut Cx) -> Self {
         Abd::default()

@@ -53,6 +53,7 @@ impl Protocol for AllConcur {
     type Message = Message;
     const NAME: &'static str = "allconcur";
     const NEEDS_ALL: bool = true;
+    const BEARS_SLOWNESS: bool = true;
 
     fn start(cx: &mut Cx) -> Self {
         cx.set_coordinator(Some(cx.me()));

@@ -48,6 +48,7 @@ impl Protocol for Chain {
     const NAME: &'static str = "chain";
     const LEASES: bool = true;
     const NEEDS_ALL: bool = true;
+    const BEARS_SLOWNESS: bool = true;
 
     fn start(cx: &mut Cx) -> Self {
         // The coordinator is the head, and the others follow in the order of their seats.

@@ -80,6 +80,7 @@ impl Protocol for Raft {
     const NAME: &'static str = "raft";
     const LEASES: bool = true;
     const ELECTS: bool = true;
+    const BEARS_SLOWNESS: bool = true;
 
     fn start(cx: &mut Cx) -> Self {
         let (leader, now) = (cx.coordinator(), cx.now());

@@ -25,6 +25,7 @@ pub struct ProtocolKind {
     leases: bool,
     elects: bool,
     needs_all: bool,
+    bears_slowness: bool,
     registers: bool,
     start: fn(&mut Stage, &mut Log) -> Handler,
     handover: fn(&mut Handover),
@@ -55,6 +56,7 @@ impl ProtocolKind {
             leases: P::LEASES,
             elects: P::ELECTS,
             needs_all: P::NEEDS_ALL,
+            bears_slowness: P::BEARS_SLOWNESS,
             registers: P::REGISTERS,
             start: start::<P>,
             handover: if P::REGISTERS { registers::handover } else { P::handover },
@@ -74,6 +76,11 @@ impl ProtocolKind {
     /// See [`Protocol::ELECTS`].
     pub fn elects(self) -> bool {
         self.elects
+    }
+
+    /// See [`Protocol::BEARS_SLOWNESS`].
+    pub fn bears_slowness(self) -> bool {
+        self.bears_slowness
     }
 
     /// See [`Protocol::NEEDS_ALL`].
