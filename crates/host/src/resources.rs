@@ -117,6 +117,8 @@ impl Resources {
     pub fn tune_allocator(self) {
         if self.memory_bytes < PLENTY_BYTES {
             crate::allocator::return_large_blocks();
+        } else {
+            crate::allocator::keep_large_blocks();
         }
     }
 
