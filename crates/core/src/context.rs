@@ -147,6 +147,11 @@ impl<P: Protocol> Context<'_, P> {
         self.post(self.peers(), &message, false);
     }
 
+    /// Like [`send_unsynced`](Self::send_unsynced), to each of these members. The message is encoded once.
+    pub fn multicast_unsynced(&mut self, to: Seats, message: P::Message) {
+        self.post(to, &message, false);
+    }
+
     fn post(&mut self, to: Seats, message: &P::Message, waits_for_sync: bool) {
         if !to.is_subset(self.members()) {
             return self.stage.breach(Breach::SentToNonMember);

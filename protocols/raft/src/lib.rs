@@ -280,22 +280,39 @@ impl Raft {
     /// Sends each follower what it lacks, without waiting for its answers or for the sync here.
     fn replicate(&mut self, heartbeat: bool, cx: &mut Cx) {
         let Role::Leader { followers } = &mut self.role else { return };
-        let committed = cx.committed();
-        for (&follower, progress) in followers {
+        let (committed, mut owed) = (cx.committed(), Seats::default());
+        for (&follower, progress) in &mut *followers {
             // A late refusal can point at forgotten entries. A fresh one will say where it stands.
             if heartbeat && cx.rank(progress.sent).is_none() {
                 progress.sent = committed;
             }
-            let mut owed = heartbeat || progress.told_committed < committed;
-            while cx.has_room(follower) && (owed || progress.sent < cx.last_index()) {
-                let Progress { sent, attempt, .. } = *progress;
-                let Some((term, entries)) = cx.rank(sent).zip(cx.entries_after(sent)) else {
-                    break;
-                };
-                progress.sent += entries.len() as Index;
-                (progress.told_committed, owed) = (committed, false);
+            if heartbeat || progress.told_committed < committed {
+                owed.insert(follower);
+            }
+        }
+        let is_due = |follower, progress: &Progress, owed: Seats, cx: &Cx| {
+            cx.has_room(follower) && (owed.contains(follower) || progress.sent < cx.last_index())
+        };
+        for first in cx.peers().iter() {
+            while let Some(progress) =
+                followers.get(&first).filter(|it| is_due(first, it, owed, cx))
+                && let Progress { sent, attempt, .. } = *progress
+                && let Some((term, entries)) = cx.rank(sent).zip(cx.entries_after(sent))
+            {
+                // Followers that are level share a message, so that long entries are encoded only once.
+                let mut level = Seats::default();
+                for (&follower, progress) in &mut *followers {
+                    if (progress.sent, progress.attempt) == (sent, attempt)
+                        && is_due(follower, progress, owed, cx)
+                    {
+                        (progress.sent, progress.told_committed) =
+                            (sent + entries.len() as Index, committed);
+                        level.insert(follower);
+                    }
+                }
+                owed = owed - level;
                 let append = Body::Append { previous: (term, sent), entries, committed, attempt };
-                cx.send_unsynced(follower, Message(self.term, append));
+                cx.multicast_unsynced(level, Message(self.term, append));
             }
         }
     }
