@@ -18,8 +18,8 @@ thread_local! {
     static REUSES: Cell<u64> = const { Cell::new(0) };
     static TAGS: RefCell<HashMap<Use, Tag>> = RefCell::default();
     static WRITES: RefCell<Vec<IssuedWrite>> = RefCell::default();
-/// `None` unless a readable trace is kept.
-static NOTES: RefCell<Option<Vec<String>>> = RefCell::default();
+    /// `None` unless a readable trace is kept.
+    static NOTES: RefCell<Option<Vec<String>>> = RefCell::default();
 }
 
 /// A write to a register has been given its version. Those of one slot are listed in order.

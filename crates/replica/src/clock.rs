@@ -35,3 +35,15 @@ impl Timer {
         self.now
     }
 }
+
+/// Keeps `seen` at the latest value and the time of its last change, and returns how long ago that was.
+pub(crate) fn time_unchanged<T: PartialEq>(
+    seen: &mut (T, Duration),
+    value: T,
+    now: Duration,
+) -> Duration {
+    if seen.0 != value {
+        *seen = (value, now);
+    }
+    now - seen.1
+}

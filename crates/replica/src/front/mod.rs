@@ -61,7 +61,6 @@ pub(crate) struct Front {
     followed: u64,
     /// The replica is shutting down, and takes no further command.
     is_draining: bool,
-
     pub pool: Pool,
     pub tally: Tally,
 }
@@ -90,7 +89,6 @@ impl Front {
             entrusted: None,
             followed: 0,
             is_draining: false,
-
             pool: Pool::new(limits),
             tally: Tally::default(),
         }

@@ -55,13 +55,15 @@ impl Unit {
 
     /// Answers the commands that may add to the store with `OOM`, in place of running them.
     pub fn refuse_growth(&mut self, service: &dyn Service) {
-        let grows = |(command, access)| access == Access::Write && adds_to_store(command, service);
+        let grows = |(command, access): (Command, Access)| {
+            access == Access::Write && adds_to_store(command, service)
+        };
         if !self.iter().any(grows) {
             return;
         }
         let commands = std::mem::take(&mut self.commands);
         for (command, access) in Command::all_in(&commands).zip(&mut self.accesses) {
-            if *access == Access::Write && adds_to_store(command, service) {
+            if grows((command, *access)) {
                 let mut reply = Vec::new();
                 Reply::new(&mut reply).error(STORE_IS_FULL);
                 Internal::Answered(&reply).append_to(&mut self.commands);

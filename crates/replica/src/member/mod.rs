@@ -295,9 +295,7 @@ impl Member {
         has_more |= self.persist(env)?;
         // Applying much takes a while, so the host gets to start the sync and the round trip first.
         // Registers cannot wait: what has settled is no longer in their table.
-        let log = &self.state.log;
-        let unapplied =
-            log.weight_after(self.state.applied.index) - log.weight_after(log.committed());
+        let unapplied = self.state.backlog_weight();
         self.owes_apply =
             unapplied > env.limits.message_bytes as u64 / 16 && !self.protocol.registers();
         has_more |= self.owes_apply || self.apply(env)?;

@@ -6,6 +6,7 @@ use recipe_attestation::Party;
 use recipe_core::{Index, Position};
 
 use super::{Headway, Steward};
+use crate::clock::time_unchanged;
 use crate::journal::FileWriter;
 use crate::state::is_last_part;
 use crate::wire::{self, Bulk};
@@ -71,14 +72,6 @@ struct Request {
     least: (Index, Position),
     /// How many bytes the link has brought, and since when.
     received: (u64, Duration),
-}
-
-/// Keeps `seen` at the latest value and the time of its last change, and returns how long ago that was.
-fn time_unchanged<T: PartialEq>(seen: &mut (T, Duration), value: T, now: Duration) -> Duration {
-    if seen.0 != value {
-        *seen = (value, now);
-    }
-    now - seen.1
 }
 
 impl Steward {

@@ -153,6 +153,12 @@ impl Answers {
         }
     }
 
+    /// Whether to learn a value's length before reading it. That costs a second look-up for each key, so it
+    /// waits for a sign of trouble.
+    fn looks_ahead(&self, front: &Front) -> bool {
+        self.excess_bytes > 0 || !front.pool.has_room_for_replies()
+    }
+
     /// Returns whether the read at `place`, of about `value_bytes`, runs now.
     #[inline]
     fn may_read(&mut self, unit: &Unit, place: usize, value_bytes: usize, front: &Front) -> bool {
@@ -186,8 +192,7 @@ impl Answers {
             Source::Store(state) => state.serves(&unit.holder),
             Source::Run(run) => run.serves(&unit.holder),
         };
-        // Looking ahead costs a second look-up for each key, so it waits for a sign of trouble.
-        let looks_ahead = self.excess_bytes > 0 || !front.pool.has_room_for_replies();
+        let looks_ahead = self.looks_ahead(front);
         for (place, (command, access)) in unit.iter().enumerate() {
             if let (Source::Run(run), Access::Write) = (&mut source, access) {
                 let Finished { bytes: out, has_failed, shortfall } = &mut self.replies;
@@ -231,7 +236,7 @@ impl Answers {
         mut next_read: impl FnMut() -> Option<&'a Write>,
     ) -> Result<Finished, StoreError> {
         let mut own = BTreeMap::new();
-        let looks_ahead = self.excess_bytes > 0 || !front.pool.has_room_for_replies();
+        let looks_ahead = self.looks_ahead(front);
         for (place, ((command, operation), &access)) in
             unit.registers(&**service).zip(&unit.accesses).enumerate()
         {

@@ -192,10 +192,8 @@ impl Requests {
     /// Like [`apply`](Self::apply), but leaves a long run of entries for the next steps, so that
     /// heartbeats go on. Returns whether anything remains.
     pub fn apply_step(&mut self, state: &mut State, front: &mut Front) -> Result<bool, StoreError> {
-        let log = &state.log;
-        let backlog = log.weight_after(state.applied.index) - log.weight_after(log.committed());
         // A long backlog takes longer steps, or it could grow faster than it shrinks.
-        let step_bytes = (4 * self.limits.message_bytes).max(backlog as usize / 8);
+        let step_bytes = (4 * self.limits.message_bytes).max(state.backlog_weight() as usize / 8);
         self.answers.begin_share();
         let mut bytes = 0;
         while bytes < step_bytes && !self.answers.has_filled_share(1) {

@@ -7,6 +7,7 @@ use recipe_attestation::Incarnation;
 use recipe_core::Seat;
 
 use crate::Limits;
+use crate::clock::time_unchanged;
 use crate::links::{Link, Links, Outbox, Traffic};
 use crate::surroundings::Surroundings;
 
@@ -64,11 +65,9 @@ impl Way {
         let traffic = self.link(&mut env.links).map(|link| link.protocol_traffic());
         let Traffic { received_bytes, has_message, has_input, is_within_large_message, .. } =
             traffic.unwrap_or_default();
-        if self.received.0 != received_bytes {
-            self.received = (received_bytes, env.now);
-        }
+        let quiet_for = time_unchanged(&mut self.received, received_bytes, env.now);
         let pause = if is_within_large_message { TIME_FOR_A_FRAME } else { Duration::ZERO };
-        has_message || has_input && env.now - self.received.1 <= pause
+        has_message || has_input && quiet_for <= pause
     }
 
     /// Seals what the link takes. Returns whether that has made room where there was none.

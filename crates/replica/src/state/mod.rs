@@ -109,6 +109,11 @@ impl State {
         Ok(())
     }
 
+    /// The weight of the entries that are committed and not yet applied.
+    pub fn backlog_weight(&self) -> u64 {
+        self.log.weight_after(self.applied.index) - self.log.weight_after(self.log.committed())
+    }
+
     /// Applies the next entry, if it is committed. Returns its weight plus that of its long replies.
     pub fn apply_next(
         &mut self,

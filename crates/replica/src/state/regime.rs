@@ -1,5 +1,7 @@
 //! Which charter a log has got to. Each view's opening entry says so.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use recipe_attestation::SignedCharter;
 use recipe_core::planted::Fault;
@@ -36,6 +38,10 @@ impl Regime {
     }
 }
 
+pub(super) fn is_listed(listed: &BTreeSet<Holder>, holder: &Holder) -> bool {
+    listed.contains(holder) || Fault::RightsOnlyAtEntry.is_planted()
+}
+
 impl State {
     /// Takes on the clients and the service's version of the regime's charter.
     pub(super) fn follow_regime(&mut self) {
@@ -49,7 +55,7 @@ impl State {
 
     /// Whether the charter that the log has announced lists a client.
     pub fn serves(&self, holder: &Holder) -> bool {
-        self.listed.contains(holder) || Fault::RightsOnlyAtEntry.is_planted()
+        is_listed(&self.listed, holder)
     }
 
     /// The regime as of the last entry, committed or not.

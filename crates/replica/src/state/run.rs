@@ -9,11 +9,11 @@
 
 use std::collections::BTreeSet;
 
-use recipe_core::planted::Fault;
 use recipe_core::store::{StoreError, Writer};
 use recipe_core::{Command, Commands, Internal, Reply, Service};
 
 use super::execution::{self, Reader};
+use super::regime::is_listed;
 use super::{Holder, Label, NO_SESSION, Replies, SessionId, Sessions};
 use crate::limits::SESSIONS_REPLY_BYTES;
 use crate::wire;
@@ -80,7 +80,7 @@ impl<'a> Run<'a> {
 
     /// Whether the log's charter lists a client.
     pub fn serves(&self, holder: &Holder) -> bool {
-        self.listed.contains(holder) || Fault::RightsOnlyAtEntry.is_planted()
+        is_listed(self.listed, holder)
     }
 
     /// Runs the next write, and returns its reply. `None` if there is none, or the rest is left out.

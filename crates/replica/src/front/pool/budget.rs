@@ -63,7 +63,6 @@ impl Budget {
     pub fn new(limits: &Limits) -> Self {
         Budget {
             limit_bytes: limits.client_memory_bytes,
-
             usual: Allowance { input_bytes: limits.unit_bytes, output_bytes: limits.output_bytes },
             used_bytes: 0,
             flight_bytes: [0; 2],
